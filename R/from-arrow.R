@@ -1,0 +1,32 @@
+# Builds an R vector from a node of `sparktfrecord.r.to_r`.
+from_arrow <- function(node) {
+  switch(node$kind,
+    plain = import_vector(node),
+    integer64 = import_vector(node, bit64::integer64()),
+    timestamp = .POSIXct(import_vector(node), tz = node$zone),
+    factor = structure(
+      from_arrow(node$codes) + 1L,
+      levels = from_arrow(node$levels),
+      class = c(if (node$ordered) "ordered", "factor")
+    ),
+    list = chop(from_arrow(node$items), from_arrow(node$lengths)),
+    frame = tibble::new_tibble(
+      set_names(lapply(node$members, from_arrow), as.character(node$names)),
+      nrow = node$rows
+    )
+  )
+}
+
+import_vector <- function(node, ptype = NULL) {
+  stream <- nanoarrow::nanoarrow_allocate_array_stream()
+  node$export(nanoarrow::nanoarrow_pointer_addr_chr(stream))
+  to <- if (!is.null(ptype)) vctrs::data_frame(values = ptype)
+  nanoarrow::convert_array_stream(stream, to)$values
+}
+
+chop <- function(items, lengths) {
+  is_null <- is.na(lengths)
+  rows <- vctrs::vec_chop(items, sizes = replace(lengths, is_null, 0L))
+  rows[is_null] <- list(NULL)
+  rows
+}

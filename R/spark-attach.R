@@ -1,0 +1,68 @@
+# Python reaches the connection's JVM through a py4j gateway that listens on
+# loopback, asks for a secret, and ends with the JVM.
+attachment <- function(sc, call = caller_env()) {
+  if (is.null(sc$state$sparktfrecord)) {
+    check_attachable(sc, call)
+    release_closed_connections()
+    sc$state$sparktfrecord <- attach_python(sc, call)
+    the$connections <- c(the$connections, list(sc))
+  }
+  sc$state$sparktfrecord
+}
+
+attach_python <- function(sc, call) {
+  version <- sparklyr::invoke(sparklyr::spark_context(sc), "version")
+  core("spark.attach:use_pyspark_of", version, sc$spark_home, .call = call)
+
+  handover <- sparklyr::invoke_new(
+    sc,
+    "java.util.concurrent.atomic.AtomicReference",
+    sparklyr::spark_session(sc)
+  )
+  secret <- core("spark.attach:new_secret", .call = call)
+  server <- sparklyr::invoke_new(
+    sc, "py4j.GatewayServer$GatewayServerBuilder", handover
+  ) |>
+    sparklyr::invoke("javaPort", 0L) |>
+    sparklyr::invoke("authToken", secret) |>
+    sparklyr::invoke("build")
+  sparklyr::invoke(server, "start")
+
+  port <- sparklyr::invoke(server, "getListeningPort")
+  python <- core("spark.attach:Attachment", port, secret, .call = call)
+  list(python = python, handover = handover)
+}
+
+check_attachable <- function(sc, call) {
+  is_here <- inherits(sc, "spark_shell_connection") &&
+    sparklyr::invoke(sparklyr::spark_context(sc), "deployMode") == "client"
+  if (!is_here) {
+    abort_kind(
+      c(
+        "The Spark driver must run on the same machine as R.",
+        i = "Connect with `method = \"shell\"` in client deploy mode."
+      ),
+      "setup",
+      call = call
+    )
+  }
+}
+
+release_closed_connections <- function() {
+  is_open <- vapply(the$connections, sparklyr::connection_is_open, logical(1))
+  for (sc in the$connections[!is_open]) {
+    sc$state$sparktfrecord$python$close()
+  }
+  the$connections <- the$connections[is_open]
+}
+
+python_session <- function(sc, call = caller_env()) {
+  core(attachment(sc, call)$python$session, .call = call)
+}
+
+python_table <- function(x, call = caller_env()) {
+  attached <- attachment(sparklyr::spark_connection(x), call)
+  table <- sparklyr::spark_dataframe(x)
+  sparklyr::invoke(attached$handover, "set", table)
+  core(attached$python$table, .call = call)
+}

@@ -1,0 +1,65 @@
+#' Read TFRecord files into a Spark table
+#'
+#' Decodes the files on the executors. Types are found as in [read_tfrecord()],
+#' with inference spread over Spark. Partition folders come back as columns.
+#'
+#' @param sc A Spark connection.
+#' @param name The name of the new table. By default it comes from `path`.
+#' @param path Files, folders or globs. With no scheme they are on Spark's
+#'   default file system.
+#' @param overwrite Replace a table that already has this name?
+#' @param columns The columns to read. Name them here: a later `select()` does
+#'   not spare the work.
+#' @param memory Read the table into Spark's cache now?
+#' @inheritParams read_tfrecord
+#' @inheritParams write_tfrecord
+#' @returns A Spark table.
+#' @seealso [spark_write_tfrecord()], [spark_register_tfrecord()]
+#' @export
+#' @examplesIf identical(Sys.getenv("NOT_CRAN"), "true")
+#' sc <- sparklyr::spark_connect("local")
+#' path <- tempfile()
+#' write_tfrecord(mtcars, path)
+#' spark_read_tfrecord(sc, "cars", path, columns = c("mpg", "cyl"))
+#' sparklyr::spark_disconnect(sc)
+spark_read_tfrecord <- function(sc,
+                                name = NULL,
+                                path = name,
+                                schema = NULL,
+                                record_type = NULL,
+                                overwrite = TRUE,
+                                ...,
+                                columns = NULL,
+                                memory = TRUE,
+                                on_error = c("stop", "skip"),
+                                progress = is_interactive()) {
+  check_dots_empty()
+  check_connection(sc)
+  options <- read_options(current_env())
+  if (missing(path) || is.null(name)) {
+    stem <- gsub("[^A-Za-z0-9]+", "_", basename(path[[1]]))
+    name <- sparklyr::random_string(stem)
+  }
+  check_string(name)
+  check_bool(overwrite)
+  check_bool(memory)
+  check_bool(progress)
+  if (!overwrite && tolower(name) %in% tolower(dplyr::src_tbls(sc))) {
+    abort_kind(
+      paste0("A table named \"", name, "\" exists. Use `overwrite = TRUE`."),
+      "argument",
+      call = current_env()
+    )
+  }
+
+  session <- python_session(sc)
+  core(
+    "spark_read_tfrecord",
+    session,
+    !!!options,
+    name = name,
+    memory = memory,
+    progress = progress
+  )
+  dplyr::tbl(sc, name)
+}

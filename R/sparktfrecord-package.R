@@ -1,0 +1,31 @@
+#' @section Conditions:
+#' Every error has the class `sparktfrecord_error`, and one that gives its
+#' kind: `sparktfrecord_error_argument`, `_schema`, `_data_loss`, `_limit`,
+#' `_record`, `_path`, `_path_exists`, `_setup`, `_spark_job` or `_python`.
+#' An error from a Spark job keeps Spark's full trace in `$spark_trace`.
+#' Warnings have the class `sparktfrecord_warning`.
+#'
+#' @keywords internal
+#' @import rlang
+"_PACKAGE"
+
+the <- new.env(parent = emptyenv())
+
+.onLoad <- function(libname, pkgname) {
+  reticulate::py_require(c(
+    "isal", "numba", "pandas", "platformdirs", "pyarrow", "tqdm",
+    "tensorflow-metadata"
+  ))
+  sparklyr::register_extension(pkgname)
+  # pyarrow must load before TensorFlow, or some builds of the two crash on zstd.
+  setHook("reticulate.onPyInit", function() {
+    reticulate::py_module_available("pyarrow")
+  })
+}
+
+# sparklyr calls this on connecting. There is no JAR to add.
+spark_dependencies <- function(spark_version, scala_version, ...) {
+  sparklyr::spark_dependency(
+    initializer = if (spark_version >= "4.0") register_on_connect
+  )
+}

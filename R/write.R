@@ -1,0 +1,82 @@
+#' Write a data frame as TFRecord files
+#'
+#' Writes one record for each row, with no Spark or Java. Readers see all of a
+#' write or none of it, and a hidden manifest keeps the column types and counts.
+#'
+#' @section Types:
+#' | Column | In the records |
+#' |---|---|
+#' | logical, integer, integer64 | int64 list |
+#' | double | float list (see `doubles`) |
+#' | character, factor, list of raw vectors | bytes list |
+#' | Date, POSIXct | int64: days, or microseconds, since 1970 UTC |
+#' | list of vectors, matrix | one list for each row |
+#' | data frame | a feature for each member, named `column/member` |
+#' | `NA`, `NULL` | the feature is left out |
+#'
+#' Inside a list, a missing double becomes `NaN` and any other `NA` is an error.
+#'
+#' @param x A data frame, or any table that [nanoarrow::as_nanoarrow_array_stream()]
+#'   takes, which is then streamed.
+#' @param path A folder for shards, local or a URI; or one file, if it ends in
+#'   `.tfrecord` or `.tfrecord.gz`.
+#' @param record_type `"Example"`; `"SequenceExample"`, which stores arrays of
+#'   arrays as feature lists; or `"ByteArray"`, for one column of records that
+#'   are already serialized.
+#' @param mode What to do if `path` holds data: `"error"` (the default),
+#'   `"append"`, `"overwrite"` or `"ignore"`.
+#' @inheritParams rlang::args_dots_empty
+#' @param compression `"none"`, `"gzip"` or `"zlib"`. The default is none for a
+#'   folder, and for one file what its name says.
+#' @param partition_by Columns that become `name=value` folders.
+#' @param max_records_per_file Start a new shard after this many records.
+#' @param doubles TFRecord's floats have 32 bits. `"check"` rounds doubles and
+#'   decimals to that, but stops if a value would become infinite or a column
+#'   of whole numbers, such as IDs, would change. `"round"` accepts both.
+#'   `"exact"` stores them whole, as bytes.
+#' @param vectors Store Spark ML vectors `"dense"`, or `"sparse"` as
+#'   `name/indices` and `name/values`.
+#' @param progress Show a progress bar once the job takes more than two seconds?
+#' @returns `x`, invisibly.
+#' @seealso [read_tfrecord()], [spark_write_tfrecord()]
+#' @export
+#' @examplesIf identical(Sys.getenv("NOT_CRAN"), "true")
+#' path <- tempfile()
+#' write_tfrecord(iris, path, partition_by = "Species")
+#' list.files(path, recursive = TRUE)
+write_tfrecord <- function(x,
+                           path,
+                           record_type = c(
+                             "Example", "SequenceExample", "ByteArray"
+                           ),
+                           mode = NULL,
+                           ...,
+                           compression = NULL,
+                           partition_by = NULL,
+                           max_records_per_file = NULL,
+                           doubles = c("check", "round", "exact"),
+                           vectors = c("dense", "sparse"),
+                           progress = is_interactive()) {
+  check_dots_empty()
+  options <- write_options(current_env())
+
+  table <- if (is.data.frame(x)) as_arrow_table(x) else as_arrow_stream(x)
+  core("write_tfrecord", table, !!!options)
+  invisible(x)
+}
+
+# Checks and gathers the arguments that both writers have.
+write_options <- function(frame) {
+  checked <- checker(frame)
+  list(
+    path = checked("path", check_string),
+    record_type = checked("record_type", check_choice),
+    mode = checked("mode", check_string, allow_null = TRUE),
+    compression = checked("compression", check_string, allow_null = TRUE),
+    partition_by = checked("partition_by", check_character, allow_null = TRUE),
+    max_records_per_file = checked("max_records_per_file", check_count),
+    doubles = checked("doubles", check_choice),
+    vectors = checked("vectors", check_choice),
+    progress = checked("progress", check_bool)
+  )
+}

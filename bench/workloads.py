@@ -1,0 +1,66 @@
+"""The three workloads: Parquet files of seeded random values."""
+
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+ROWS = {"clicks": 2_000_000, "embeddings": 600_000, "images": 16_000}
+FILES = 4
+IMAGE_BYTES = 50_000
+
+
+def clicks(rows, random):
+    """14 integers from a 0/1 label up to 40-bit IDs, 13 doubles and 13 eight-byte strings."""
+    columns = {f"int_{i}": random.integers(0, 2 ** (1 + 3 * i), rows) for i in range(14)}
+    columns |= {f"real_{i}": random.standard_normal(rows) for i in range(13)}
+    for i in range(13):
+        letters = random.integers(ord("a"), ord("z") + 1, 8 * rows, dtype=np.uint8)
+        columns[f"text_{i}"] = fixed_width_bytes(letters, 8).cast(pa.string())
+    return pa.table(columns)
+
+
+def embeddings(rows, random):
+    return pa.table(
+        {
+            "id": random.integers(0, 2**40, rows),
+            "embedding": arrays(random.standard_normal(256 * rows, dtype=np.float32), 256),
+            "tokens": arrays(random.integers(0, 50_000, 64 * rows), 64),
+        }
+    )
+
+
+def images(rows, random):
+    pixels = np.frombuffer(random.bytes(IMAGE_BYTES * rows), np.uint8)
+    return pa.table(
+        {"label": random.integers(0, 1000, rows), "image": fixed_width_bytes(pixels, IMAGE_BYTES)}
+    )
+
+
+def fixed_width_bytes(data, width):
+    offsets = np.arange(0, len(data) + 1, width, dtype=np.int32)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.binary(), len(offsets) - 1, buffers)
+
+
+def arrays(values, length):
+    return pa.ListArray.from_arrays(np.arange(0, len(values) + 1, length, dtype=np.int32), values)
+
+
+BUILDERS = {"clicks": clicks, "embeddings": embeddings, "images": images}
+
+
+def parquet_folder(root: Path, name: str, scale: float = 1) -> Path:
+    """Return the workload's folder, writing it first if need be."""
+    folder = root / f"{name}-{scale:g}"
+    if not folder.exists():
+        draft = folder.with_name(f"{folder.name}-draft")
+        draft.mkdir(parents=True, exist_ok=True)
+        for index in range(FILES):
+            table = BUILDERS[name](int(ROWS[name] * scale) // FILES, np.random.default_rng(index))
+            # Pages of about 1 MB, as Spark writes them; by default, 1,024 images would share one.
+            page_rows = 16 if name == "images" else 1024
+            pq.write_table(table, draft / f"part-{index}.parquet", write_batch_size=page_rows)
+        draft.rename(folder)
+    return folder

@@ -1,0 +1,50 @@
+name: sparktfrecord
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python 3.12.*
+  - r-base 4.4.*
+  - openjdk 17.*
+  - pyspark 4.1.2
+  - tensorflow-cpu 2.19.1
+  - keras 3.*
+  - numba
+  - pyarrow
+  - python-isal
+  - platformdirs
+  - tqdm
+  - typer
+  - tensorflow-metadata
+  - pandas <3 # pyspark warns under pandas 3
+  - r-sparklyr 1.9.3
+  - r-dbplyr <2.6 # sparklyr 1.9.3 cannot read the SQL that dbplyr 2.6 writes
+  - r-reticulate
+  - r-tensorflow
+  - r-nanoarrow
+  - r-bit64
+  - r-cli
+  - r-rlang
+  - r-tidyselect
+  - r-dplyr
+  - r-tibble
+  - r-vctrs
+  # Tests and checks
+  - pytest
+  - pytest-timeout
+  - polars
+  - rpy2
+  - moto
+  - flask
+  - flask-cors
+  - psutil
+  - pip
+  - ruff
+  - mypy
+  - r-testthat
+  - r-withr
+  - r-callr
+  - r-lintr
+  - r-roxygen2
+  - r-knitr
+  - r-rmarkdown

@@ -1,0 +1,7 @@
+"""Spark 4 finds `format("tfrecord")` by this module's name."""
+
+from sparktfrecord.spark.source import TFRecordSource
+
+
+class DefaultSource(TFRecordSource):
+    format_name = "tfrecord"

@@ -1,0 +1,60 @@
+"""Move tables between Spark, Arrow and TensorFlow as TFRecord files."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+# Before TensorFlow, if the caller allows: see `storage.compression.check_zstd`.
+import pyarrow  # noqa: F401
+
+from sparktfrecord.arguments import import_extra
+from sparktfrecord.errors import TFRecordError, TFRecordWarning
+
+if TYPE_CHECKING:
+    from sparktfrecord.local.info import tfrecord_info, tfrecord_schema
+    from sparktfrecord.local.read import read_tfrecord
+    from sparktfrecord.local.write import write_tfrecord
+    from sparktfrecord.spark.read import spark_read_tfrecord
+    from sparktfrecord.spark.register import spark_register_tfrecord
+    from sparktfrecord.spark.write import spark_write_tfrecord
+    from sparktfrecord.training.dataset import tfrecord_dataset
+    from sparktfrecord.training.spec import tfrecord_spec
+
+# Imported on first use, so that nobody waits for Spark or TensorFlow without needing them.
+_MODULES = {
+    "read_tfrecord": "local.read",
+    "spark_read_tfrecord": "spark.read",
+    "spark_register_tfrecord": "spark.register",
+    "spark_write_tfrecord": "spark.write",
+    "tfrecord_dataset": "training.dataset",
+    "tfrecord_info": "local.info",
+    "tfrecord_schema": "local.info",
+    "tfrecord_spec": "training.spec",
+    "write_tfrecord": "local.write",
+}
+_EXTRAS = {"spark": ("pyspark", "spark"), "training": ("tensorflow", "tensorflow")}
+
+__all__ = [
+    "TFRecordError",
+    "TFRecordWarning",
+    "read_tfrecord",
+    "spark_read_tfrecord",
+    "spark_register_tfrecord",
+    "spark_write_tfrecord",
+    "tfrecord_dataset",
+    "tfrecord_info",
+    "tfrecord_schema",
+    "tfrecord_spec",
+    "write_tfrecord",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if extra := _EXTRAS.get(_MODULES[name].partition(".")[0]):
+        import_extra(*extra)
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Arrow batches to framed records and back. Knows no files."""

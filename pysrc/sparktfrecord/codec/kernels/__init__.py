@@ -1,0 +1,1 @@
+"""Numba kernels. They import nothing from outside this folder, which keys their cache."""

@@ -1,0 +1,117 @@
+"""One slot's cells to contiguous values."""
+
+import numpy as np
+
+from sparktfrecord.codec.kernels.fields import read_varint
+from sparktfrecord.codec.kernels.jit import inlined, kernel
+from sparktfrecord.codec.kernels.machine import copy_bytes, load_8, signed, store_32, store_64
+from sparktfrecord.codec.kernels.parse import IN_SCRATCH, KIND_BITS
+from sparktfrecord.codec.kernels.wire import FOOTER_BYTES, HEADER_BYTES
+
+# The columns of a tally. KINDS has bit k set if a cell has kind k.
+KINDS, PRESENT, MIN_COUNT, MAX_COUNT, TOTAL_COUNT, TOTAL_SIZE = range(6)
+TALLY_COLUMNS = 6
+
+_CHUNK_BYTES = 16
+_NO_COUNT = 1 << 32
+
+
+@kernel
+def tally(cells: np.ndarray, tallies: np.ndarray) -> None:
+    for slot in range(len(cells)):
+        kinds = present = max_count = total_count = total_size = 0
+        min_count = _NO_COUNT
+        for row in range(cells.shape[1]):
+            cell = cells[slot, row]
+            form, count = signed(cell.form), signed(cell.count)
+            kinds |= 1 << (form & KIND_BITS)
+            present += form != 0
+            min_count = min(min_count, count if form else _NO_COUNT)
+            max_count = max(max_count, count)
+            total_count += count
+            total_size += signed(cell.size)
+        tallies[slot, KINDS] = kinds & ~1
+        tallies[slot, PRESENT] = present
+        tallies[slot, MIN_COUNT] = min_count
+        tallies[slot, MAX_COUNT] = max_count
+        tallies[slot, TOTAL_COUNT] = total_count
+        tallies[slot, TOTAL_SIZE] = total_size
+
+
+@inlined
+def _copy(out: np.ndarray, at: int, source: np.ndarray, start: int, size: int) -> None:
+    if size <= _CHUNK_BYTES:
+        copy_bytes(out, at, source, start, _CHUNK_BYTES)
+    else:
+        copy_bytes(out, at, source, start, size)
+
+
+# In each of these, `min_count` is 1 for a scalar, whose null takes a place too, else 0.
+
+
+@kernel
+def gather_int64s(
+    cells: np.ndarray, data: np.ndarray, scratch: np.ndarray, min_count: int, out: np.ndarray
+) -> None:
+    done = 0
+    for cell in cells:
+        source = scratch if cell.form & IN_SCRATCH else data
+        position, count = signed(cell.start), signed(cell.count)
+        store_64(out, 8 * done, 0)
+        for index in range(count):
+            value, position = read_varint(source, position)
+            store_64(out, 8 * (done + index), value)
+        done += max(count, min_count)
+
+
+@kernel
+def gather_floats(
+    cells: np.ndarray, data: np.ndarray, scratch: np.ndarray, min_count: int, out: np.ndarray
+) -> None:
+    done = 0
+    for cell in cells:
+        count = signed(cell.count)
+        if count:
+            source = scratch if cell.form & IN_SCRATCH else data
+            _copy(out, 4 * done, source, signed(cell.start), 4 * count)
+        else:
+            store_32(out, 4 * done, 0)
+        done += max(count, min_count)
+
+
+@kernel
+def gather_bytes(
+    cells: np.ndarray,
+    data: np.ndarray,
+    scratch: np.ndarray,
+    min_count: int,
+    offsets: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    done = filled = 0
+    offsets[0] = 0
+    for cell in cells:
+        source = scratch if cell.form & IN_SCRATCH else data
+        position, count = signed(cell.start), signed(cell.count)
+        for index in range(count):
+            size = load_8(source, position + 1)
+            if size < 0x80:
+                position += 2
+            else:
+                size, position = read_varint(source, position + 1)
+            _copy(out, filled, source, position, size)
+            position += size
+            filled += size
+            store_32(offsets, 4 * (done + index + 1), filled)
+        done += max(count, min_count)
+        store_32(offsets, 4 * done, filled)
+
+
+@kernel
+def gather_payloads(data: np.ndarray, offsets: np.ndarray, out: np.ndarray) -> None:
+    filled = 0
+    for row in range(len(offsets) - 1):
+        start = offsets[row] + HEADER_BYTES
+        size = offsets[row + 1] - FOOTER_BYTES - start
+        _copy(out, filled, data, start, size)
+        filled += size

@@ -1,0 +1,50 @@
+"""Looks at every feature of records whose schema is unknown."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from sparktfrecord.codec.buffers import fixed_width_values
+from sparktfrecord.codec.from_wire import is_text
+from sparktfrecord.codec.kernels.gather import KINDS, MAX_COUNT, MIN_COUNT, PRESENT
+from sparktfrecord.codec.kernels.keys import FEATURE_LISTS, NOT_FOUND
+from sparktfrecord.codec.parser import Cells, Parser
+from sparktfrecord.codec.records import Records
+from sparktfrecord.schema.inference import Sighting, Survey
+from sparktfrecord.schema.layout import Kind
+from sparktfrecord.schema.profile import Extent, Profile, extent_of
+
+
+class Surveyor:
+    def __init__(self, read_feature_lists: bool, only: Collection[str] | None = None) -> None:
+        """With `only`, other keys are noted but their values are not looked at."""
+        self.survey = Survey()
+        self._parser = Parser(read_feature_lists, discover=True)
+        self._only = only
+
+    def add(self, records: Records, file: str, skipped: list[int] | None = None) -> None:
+        for cells in self._parser.parse(records, skipped):
+            self.survey.records += cells.rows
+            for (section, key), (slot, lengths_slot) in self._parser.routes.items():
+                place = key, section == FEATURE_LISTS
+                if (sighting := self.survey.sightings.get(place)) is None:
+                    sighting = self.survey.sightings[place] = Sighting()
+                if cells.tallies[slot][PRESENT] and (self._only is None or key in self._only):
+                    _note(sighting, cells, slot, lengths_slot, file)
+
+
+def _note(sighting: Sighting, cells: Cells, slot: int, lengths_slot: int, file: str) -> None:
+    tally = cells.tallies[slot]
+    for kind in Kind:
+        if tally[KINDS] >> kind & 1:
+            sighting.kinds.setdefault(kind, file)
+    if sighting.is_text and tally[KINDS] == 1 << Kind.BYTES:
+        sighting.is_text = is_text(cells.values(slot, Kind.BYTES))
+    filled = tally[PRESENT] if tally[MIN_COUNT] else np.count_nonzero(cells.counts(slot))
+    sighting.filled += int(filled)
+    extents: list[Extent] = [(tally[MIN_COUNT], tally[MAX_COUNT])]
+    if lengths_slot != NOT_FOUND:
+        steps = cells.tallies[lengths_slot]
+        lengths = fixed_width_values(cells.values(lengths_slot, Kind.INT64), np.int64)
+        extents = [(steps[MIN_COUNT], steps[MAX_COUNT]), extent_of(lengths)]
+    sighting.profile.add(Profile(tally[PRESENT], extents))

@@ -1,0 +1,7 @@
+"""Limits on input, each set above real use so that runaway input is refused quickly."""
+
+MAX_RECORD_BYTES = 1 << 30
+MAX_FEATURES = 100_000
+MAX_NESTING = 32
+# Past this many levels, a manifest keeps only the fact that the column is a factor.
+MAX_FACTOR_LEVELS = 100_000

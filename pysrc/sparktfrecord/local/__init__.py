@@ -1,0 +1,1 @@
+"""Writing and reading in this process, with no Spark or Java."""

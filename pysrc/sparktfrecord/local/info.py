@@ -1,0 +1,139 @@
+"""`tfrecord_info()` and `tfrecord_schema()`: what a data set holds."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from tqdm import tqdm
+
+from sparktfrecord.schema.layout import BYTE_ARRAY, Feature
+from sparktfrecord.schema.profile import Description, Extent
+from sparktfrecord.schema.types import type_name
+from sparktfrecord.storage.dataset import Dataset, open_dataset, report_skipped
+from sparktfrecord.storage.listing import compressions
+from sparktfrecord.storage.locations import PathLike, Paths, Resolver
+from sparktfrecord.storage.scan import scan
+from sparktfrecord.storage.workers import Workers
+
+_MOST_FEATURES_SHOWN = 50
+_BINARY_SCHEMA_SUFFIXES = (".pb", ".binpb")
+
+
+@dataclass(frozen=True)
+class FeatureInfo:
+    name: str
+    type: str
+    # The list that holds it on the wire: "int64", "float" or "bytes".
+    kind: str
+    # For each level of arrays, its least and greatest length.
+    lengths: list[Extent]
+    # The share of records without it, from 0 to 1.
+    missing: float
+
+    @property
+    def shape(self) -> str:
+        sizes = [
+            "?" if not one else "..".join(map(str, dict.fromkeys(one))) for one in self.lengths
+        ]
+        return f"[{', '.join(sizes)}]" if sizes else "scalar"
+
+
+@dataclass(frozen=True, repr=False)
+class Info:
+    files: int
+    bytes: int
+    records: int
+    record_type: str
+    compression: list[str]
+    partition_by: list[str]
+    features: list[FeatureInfo]
+
+    def __repr__(self) -> str:
+        size = tqdm.format_sizeof(self.bytes, "B") if self.bytes >= 1000 else f"{self.bytes}B"
+        codecs = "".join(f", {name}" for name in self.compression if name != "none")
+        lines = [
+            f"{self.records:,} {self.record_type} record{'s' * (self.records != 1)} in "
+            f"{self.files:,} file{'s' * (self.files != 1)} ({size}{codecs})"
+        ]
+        if self.partition_by:
+            lines.append(f"Partitioned by {', '.join(self.partition_by)}")
+        shown = self.features[:_MOST_FEATURES_SHOWN]
+        rows = [("feature", "type", "shape", "missing")] * bool(shown)
+        rows += [(one.name, one.type, one.shape, _percent(one.missing)) for one in shown]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines += ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        if hidden := len(self.features) - len(shown):
+            lines.append(f"... and {hidden:,} more features")
+        return "\n".join(lines)
+
+
+def _percent(share: float) -> str:
+    return f"{share:.0%}" if share in (0, 1) else f"{min(max(share, 0.001), 0.999):.1%}"
+
+
+def tfrecord_info(path: Paths, record_type: str | None = None, *, on_error: str = "stop") -> Info:
+    """Summarise TFRecord files: their counts, and each feature's type, shape and share missing.
+
+    Files that a manifest covers are not read. The arguments are those of `read_tfrecord()`.
+    """
+    dataset = open_dataset(path, record_type=record_type, on_error=on_error)
+    description = _counted(dataset)
+    layout = description.layout
+    features = [] if layout.record_type == BYTE_ARRAY else layout.features
+    return Info(
+        len(dataset.shards),
+        sum(shard.size for shard in dataset.shards),
+        description.records,
+        layout.record_type,
+        sorted(set(compressions(dataset.shards))),
+        list(layout.partition_by),
+        [_feature_info(feature, description) for feature in features if not feature.is_marker],
+    )
+
+
+def _counted(dataset: Dataset) -> Description:
+    """Return a description whose counts are of exactly these shards."""
+    description, layout = dataset.description, dataset.description.layout
+    if dataset.skipped is not None:
+        report_skipped(dataset.skipped)
+        return description
+    are_all_written = all(shard.contents for shard in dataset.shards)
+    if dataset.is_whole and are_all_written and layout.record_type != BYTE_ARRAY:
+        return description
+    has_no_gaps = all(description.is_complete(one.name) or one.is_marker for one in layout.features)
+    if are_all_written and (has_no_gaps or layout.record_type == BYTE_ARRAY):
+        records = sum(shard.contents.records for shard in dataset.shards if shard.contents)
+        return description.with_counts(records, lambda _: records)
+    found = scan(dataset.shards, Workers(), layout.record_type, None, dataset.skips_damage)
+    report_skipped(found.skipped)
+    is_scalar = {feature.name: feature.depth == 0 for feature in layout.features}
+    present = {
+        name: sighting.filled if is_scalar.get(name) else sighting.profile.present
+        for (name, _), sighting in found.survey.sightings.items()
+    }
+    return description.with_counts(found.survey.records, lambda name: present.get(name, 0))
+
+
+def _feature_info(feature: Feature, description: Description) -> FeatureInfo:
+    profile = description.profile(feature.name)
+    lengths = (profile.extents + [None] * feature.depth)[: feature.depth]
+    missing = 1 - profile.present / description.records if description.records else 0.0
+    return FeatureInfo(feature.name, type_name(feature.type), feature.kind.label, lengths, missing)
+
+
+def tfrecord_schema(path: Paths, file: PathLike | None = None) -> Any:
+    """Return the TensorFlow Metadata schema of TFRecord files, as TFX takes it.
+
+    Args:
+        path: A file, a folder or a glob, or several.
+        file: Where to save it too: as text, or in binary if the name ends in ".pb".
+
+    Returns:
+        A `tensorflow_metadata.proto.v0.schema_pb2.Schema`.
+    """
+    from sparktfrecord.schema.metadata import dump_metadata, to_metadata
+
+    schema = to_metadata(open_dataset(path).description)
+    if file is not None:
+        target = Resolver().one(file)
+        target.write_bytes(dump_metadata(schema, not target.name.endswith(_BINARY_SCHEMA_SUFFIXES)))
+    return schema

@@ -1,0 +1,89 @@
+"""`write_tfrecord()`."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import pyarrow as pa
+from pyarrow import fs
+from tqdm import tqdm
+
+from sparktfrecord.errors import ArgumentError
+from sparktfrecord.local.tables import as_batches
+from sparktfrecord.progress import progress_bar
+from sparktfrecord.storage.batches import rebatch
+from sparktfrecord.storage.commit import SingleFileWrite, Write
+from sparktfrecord.storage.compression import SUFFIXES, check_compression
+from sparktfrecord.storage.locations import Location, PathLike, Resolver
+from sparktfrecord.storage.write_options import write_options
+
+_PROGRESS_STEP_BYTES = 64 << 20
+
+
+def write_tfrecord(
+    x: Any,
+    path: PathLike,
+    record_type: str = "Example",
+    mode: str | None = None,
+    *,
+    compression: str | None = None,
+    partition_by: str | Iterable[str] | None = None,
+    max_records_per_file: int | None = None,
+    doubles: str = "check",
+    vectors: str = "dense",
+    progress: bool | None = None,
+) -> None:
+    """Write a table as TFRecord files, with no Spark or Java.
+
+    Args:
+        x: An Arrow, pandas or Polars table, an Arrow stream or dataset, a dict of columns,
+            or an iterable of such tables.
+        path: A folder for shards; or one file, if it ends in ".tfrecord" or ".tfrecord.gz".
+        record_type: "Example", "SequenceExample", or "ByteArray" for one column of records
+            that are already serialized.
+        mode: What to do if `path` holds data: "error" (the default), "append", "overwrite"
+            or "ignore".
+        compression: "none", "gzip" or "zlib". The default is what a single file's name says,
+            and none for a folder.
+        partition_by: Columns that become `name=value` folders.
+        max_records_per_file: Start a new shard after this many records.
+        doubles: "check" rounds doubles and decimals to 32 bits, but refuses to overflow or to
+            change a column of whole numbers. "round" accepts that. "exact" stores them as bytes.
+        vectors: Store Spark ML vectors "dense", or "sparse" as indices and values.
+        progress: Show a bar for a long write. By default, on a terminal only.
+    """
+    target = Resolver().one(path)
+    named_compression = _single_file_compression(target)
+    if named_compression and compression and check_compression(compression) != named_compression:
+        raise ArgumentError(
+            f'The name {target.name} does not fit compression = "{compression}". '
+            f'End it in "{SUFFIXES[check_compression(compression)]}".'
+        )
+    schema, batches, rows = as_batches(x)
+    options = write_options(
+        schema,
+        record_type=record_type,
+        mode=mode,
+        compression=named_compression or compression,
+        partition_by=partition_by,
+        max_records_per_file=max_records_per_file,
+        doubles=doubles,
+        vectors=vectors,
+    )
+    write = SingleFileWrite(target, options) if named_compression else Write(target, options)
+    if not write.is_wanted():
+        return
+    with write, progress_bar("Writing", "rows", rows, progress) as bar:
+        write.publish_tasks([write.stage(_counted(batches, bar))])
+
+
+def _single_file_compression(target: Location) -> str | None:
+    for compression, suffix in SUFFIXES.items():
+        if target.name.lower().endswith(suffix) and target.info().type != fs.FileType.Directory:
+            return compression
+    return None
+
+
+def _counted(batches: Iterable[pa.RecordBatch], bar: tqdm) -> Iterator[pa.RecordBatch]:
+    for batch in batches if bar.disable else rebatch(batches, _PROGRESS_STEP_BYTES):
+        yield batch
+        bar.update(batch.num_rows)

@@ -1,0 +1,84 @@
+"""R's vectors as Arrow arrays. Each function takes arrays made by the ones before it."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparktfrecord.codec.buffers import fixed_width_values, offsets_from_lengths
+from sparktfrecord.errors import DataLossError, SchemaError
+
+# R's NA is the NaN with this in its lower half.
+_NA_PAYLOAD = 1954
+_MICROSECONDS = 1_000_000
+
+
+def imported(array_address: str, schema_address: str, column: str) -> pa.Array:
+    array = pa.Array._import_from_c(int(array_address), int(schema_address))
+    if array.type == pa.float64() and array.null_count:
+        # nanoarrow makes nulls of NaN too.
+        values = fixed_width_values(array, np.float64)
+        is_na = np.isnan(values) & (values.view(np.uint32)[::2] == _NA_PAYLOAD)
+        return pa.array(values, mask=is_na)
+    if array.type in (pa.string(), pa.large_string()):
+        try:
+            array.validate(full=True)
+        except pa.ArrowInvalid:
+            raise SchemaError(
+                f'Column "{column}" holds text that is not valid in its encoding. '
+                "Convert it with iconv(), or make it a list of raw vectors."
+            ) from None
+    return array
+
+
+def imported_stream(address: str) -> pa.RecordBatchReader:
+    return pa.RecordBatchReader._import_from_c(int(address))
+
+
+def nulls(rows: int) -> pa.Array:
+    return pa.nulls(rows)
+
+
+def factor(codes: pa.Array, levels: pa.Array, ordered: bool) -> pa.Array:
+    indices = pc.subtract(codes, pa.scalar(1, pa.int32()))
+    return pa.DictionaryArray.from_arrays(indices, levels, ordered=ordered)
+
+
+def dates(days: pa.Array, column: str) -> pa.Array:
+    return _whole(pc.floor(_without_nan(days)), pa.int32(), column).view(pa.date32())
+
+
+def timestamps(seconds: pa.Array, zone: str, column: str) -> pa.Array:
+    seconds = _without_nan(seconds)
+    # Apart, because their sum in microseconds can pass what a double holds exactly.
+    whole = pc.floor(seconds)
+    fraction = pc.round(pc.multiply(pc.subtract(seconds, whole), _MICROSECONDS))
+    start = _whole(whole, pa.int64(), column).view(pa.timestamp("s"))
+    start = _whole(start, pa.timestamp("us"), column).view(pa.int64())
+    return pc.add(start, fraction.cast(pa.int64())).view(pa.timestamp("us", zone or "UTC"))
+
+
+def lists(lengths: pa.Array, items: pa.Array) -> pa.Array:
+    offsets = offsets_from_lengths(lengths.fill_null(0).to_numpy())
+    return pa.LargeListArray.from_arrays(offsets, items, mask=lengths.is_null())
+
+
+def struct(names: list[str], members: list[pa.Array]) -> pa.Array:
+    return pa.StructArray.from_arrays(members, names)
+
+
+def table(names: list[str], columns: list[pa.Array]) -> pa.Table:
+    return pa.Table.from_arrays(columns, names)
+
+
+def _without_nan(values: pa.Array) -> pa.Array:
+    return pc.if_else(pc.is_nan(values), None, values)
+
+
+def _whole(values: pa.Array, data_type: pa.DataType, column: str) -> pa.Array:
+    try:
+        return values.cast(data_type)
+    except pa.ArrowInvalid:
+        raise DataLossError(
+            f'Column "{column}" holds a date or time that is infinite or out of range. '
+            "Replace it with NA."
+        ) from None

@@ -1,0 +1,140 @@
+"""Arrow columns as trees of arrays that R holds with no loss, and the readers that give them."""
+
+import re
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparktfrecord.codec.buffers import bytes_and_offsets
+from sparktfrecord.local.info import tfrecord_info, tfrecord_schema
+from sparktfrecord.local.read import read_tfrecord
+from sparktfrecord.schema.types import VECTOR
+
+Node = dict[str, Any]
+
+_DOUBLE_DIGITS = 15
+# R spends the least value of each integer type on NA.
+_INTEGER_NA, _INTEGER64_NA = -(2**31), -(2**63)
+
+
+def read(path: Any, schema: Any, **options: Any) -> Node | Callable[[], Node | None]:
+    found = read_tfrecord(path, schema, **options)
+    if isinstance(found, pa.Table):
+        return _table(found)
+
+    def next_batch() -> Node | None:
+        batch = next(found, None)
+        return None if batch is None else _table(pa.Table.from_batches([batch]))
+
+    return next_batch
+
+
+def info(path: Any, **options: Any) -> Node:
+    found = tfrecord_info(path, **options)
+    features = pa.table(
+        {
+            name: pa.array([getattr(feature, name) for feature in found.features], data_type)
+            for name, data_type in _FEATURE_COLUMNS.items()
+        }
+    )
+    counts = {"bytes": float(found.bytes), "records": float(found.records)}
+    return asdict(found) | counts | {"features": _table(features), "text": repr(found)}
+
+
+_FEATURE_COLUMNS = dict.fromkeys(["name", "type", "kind", "shape"], pa.string()) | {
+    "missing": pa.float64()
+}
+
+
+def schema_text(path: Any, file: str | None) -> str:
+    from sparktfrecord.schema.metadata import dump_metadata
+
+    return dump_metadata(tfrecord_schema(path, file), as_text=True).decode()
+
+
+def metadata_from_text(text: str) -> Any:
+    from sparktfrecord.schema.metadata import load_metadata
+
+    return load_metadata(text.encode(), "`schema`")
+
+
+def ddl_type(scala_type: str) -> str:
+    """Respell a type from `sdf_schema()`, such as "ArrayType(FloatType,true)"."""
+    angled = re.sub(r"(Array|Map)Type\(", r"\1<", re.sub(r",(true|false)\)", ">", scala_type))
+    return re.sub(r".*VectorUDT.*", "vector", angled.replace("NTZ", "_NTZ").replace("Type", ""))
+
+
+def _export(chunks: pa.ChunkedArray, stream_address: str) -> None:
+    table = pa.table([chunks], names=["values"])
+    table.to_reader()._export_to_c(int(stream_address))
+
+
+def _table(table: pa.Table) -> Node:
+    return _frame(table.schema.names, table.columns, table.num_rows)
+
+
+def _frame(names: list[str], columns: list[pa.ChunkedArray], rows: int) -> Node:
+    members = [_node(column) for column in columns]
+    return {"kind": "frame", "names": names, "members": members, "rows": float(rows)}
+
+
+def _node(values: pa.ChunkedArray) -> Node:
+    data_type = values.type
+    if data_type == VECTOR and pc.all(pc.equal(pc.struct_field(values, "type"), 1)).as_py():
+        return _node(pc.struct_field(values, "values"))
+    if pa.types.is_struct(data_type):
+        return _frame(data_type.names, values.flatten(), len(values))
+    if pa.types.is_map(data_type):
+        return _node(values.cast(pa.list_(data_type.field(0))))
+    if pa.types.is_list(data_type):
+        items = pa.chunked_array([chunk.flatten() for chunk in values.chunks], data_type.value_type)
+        return {
+            "kind": "list",
+            "lengths": _plain(pc.list_value_length(values)),
+            "items": _node(items),
+        }
+    if pa.types.is_dictionary(data_type):
+        chunks = values.unify_dictionaries().chunks
+        codes = pa.chunked_array([chunk.indices for chunk in chunks], pa.int32())
+        levels = pa.chunked_array([chunk.dictionary for chunk in chunks[:1]], pa.string())
+        members = {"codes": _plain(codes), "levels": _plain(levels), "ordered": data_type.ordered}
+        return {"kind": "factor"} | members
+    return _scalars(values)
+
+
+def _scalars(values: pa.ChunkedArray) -> Node:
+    data_type = values.type
+    if pa.types.is_null(data_type):
+        return _plain(values.cast(pa.bool_()))
+    if pa.types.is_decimal(data_type):
+        # By way of text, which gives the nearest double where Arrow's own cast may not.
+        text = values.cast(pa.string())
+        return _plain(text.cast(pa.float64()) if data_type.precision <= _DOUBLE_DIGITS else text)
+    if data_type == pa.string() and _has_nul(values):
+        return _plain(values.cast(pa.binary()))
+    if pa.types.is_timestamp(data_type):
+        micros = values.cast(pa.int64())
+        whole = pc.divide(micros, 1_000_000)
+        fraction = pc.divide(pc.subtract(micros, pc.multiply(whole, 1_000_000)), 1e6)
+        return _plain(pc.add(whole, fraction)) | {
+            "kind": "timestamp",
+            "zone": data_type.tz or "UTC",
+        }
+    if data_type in (pa.int32(), pa.int64(), pa.uint64()):
+        least = pc.min(values).as_py()
+        if least == _INTEGER64_NA:
+            return _plain(values.cast(pa.string()))
+        if data_type != pa.int32() or least == _INTEGER_NA:
+            return _plain(values.cast(pa.int64())) | {"kind": "integer64"}
+    return _plain(values)
+
+
+def _has_nul(text: pa.ChunkedArray) -> bool:
+    return any(not bytes_and_offsets(chunk)[0].all() for chunk in text.chunks)
+
+
+def _plain(values: pa.ChunkedArray) -> Node:
+    return {"kind": "plain", "export": lambda address: _export(values, address)}

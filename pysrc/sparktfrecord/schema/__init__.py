@@ -1,0 +1,1 @@
+"""Column types and the features that stand for them on the wire."""

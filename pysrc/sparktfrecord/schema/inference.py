@@ -1,0 +1,89 @@
+"""Column types for records that no manifest describes, from what all of them hold."""
+
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from sparktfrecord.errors import SchemaError
+from sparktfrecord.schema.layout import (
+    EXAMPLE,
+    SEQUENCE_EXAMPLE,
+    Column,
+    Kind,
+    Layout,
+    check_feature_count,
+)
+from sparktfrecord.schema.profile import Description, Profile
+
+
+@dataclass
+class Sighting:
+    """What some records hold under one key."""
+
+    # For each kind seen, a file that has it.
+    kinds: dict[Kind, str] = field(default_factory=dict)
+    is_text: bool = True
+    profile: Profile = field(default_factory=Profile)
+    # How many records hold at least one value.
+    filled: int = 0
+
+    def add(self, other: "Sighting") -> None:
+        self.kinds = other.kinds | self.kinds
+        self.is_text &= other.is_text
+        self.profile.add(other.profile)
+        self.filled += other.filled
+
+
+@dataclass
+class Survey:
+    """Sightings by key and by whether it is a feature list, in the order first met."""
+
+    sightings: dict[tuple[str, bool], Sighting] = field(default_factory=dict)
+    records: int = 0
+
+    def add(self, other: "Survey") -> None:
+        self.records += other.records
+        for key, sighting in other.sightings.items():
+            self.sightings.setdefault(key, Sighting()).add(sighting)
+        check_feature_count(len(self.sightings))
+
+
+def infer(survey: Survey) -> Description:
+    columns, profiles = [], {}
+    for (name, is_feature_list), sighting in survey.sightings.items():
+        if name in profiles:
+            raise SchemaError(
+                f'"{name}" is both a context feature and a feature list. Choose with `schema`: '
+                "an array of arrays reads the feature list, any other type the context."
+            )
+        data_type, profile = _item_type(name, sighting), sighting.profile
+        lengths = profile.extents[0] if profile.extents else None
+        if is_feature_list:
+            data_type = pa.list_(pa.list_(data_type))
+        elif lengths and lengths[1] != 1:
+            data_type = pa.list_(data_type)
+        else:
+            profile = Profile(present=sighting.filled)
+        columns.append(Column(name, data_type))
+        profiles[name] = profile
+    has_lists = any(is_feature_list for _, is_feature_list in survey.sightings)
+    layout = Layout(tuple(columns), SEQUENCE_EXAMPLE if has_lists else EXAMPLE)
+    return Description(layout, profiles, survey.records)
+
+
+def conflicting_kinds(name: str, kinds: dict[Kind, str]) -> SchemaError:
+    places = " and ".join(f"{kind.label} values in {file}" for kind, file in sorted(kinds.items()))
+    return SchemaError(
+        f'Feature "{name}" holds {places}. Read those files apart, or leave the feature out '
+        "with `columns`."
+    )
+
+
+def _item_type(name: str, sighting: Sighting) -> pa.DataType:
+    if len(sighting.kinds) > 1:
+        raise conflicting_kinds(name, sighting.kinds)
+    if Kind.BYTES in sighting.kinds:
+        return pa.string() if sighting.is_text else pa.binary()
+    if Kind.FLOAT in sighting.kinds:
+        return pa.float32()
+    return pa.int64() if sighting.kinds else pa.null()

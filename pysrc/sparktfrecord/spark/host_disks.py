@@ -1,0 +1,116 @@
+"""`write_locality="local"`: each host keeps the shards that its own tasks wrote."""
+
+import contextlib
+import time
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from pathlib import Path
+from types import TracebackType
+from typing import Any
+
+import pyarrow as pa
+
+from sparktfrecord.arguments import choice
+from sparktfrecord.errors import ArgumentError, PathError, TFRecordError
+from sparktfrecord.schema.profile import Description, merge_profiles
+from sparktfrecord.spark.jobs import SparkWorkers
+from sparktfrecord.storage.commit import Write, settle
+from sparktfrecord.storage.locations import Location, PathLike, Resolver
+from sparktfrecord.storage.staging import Staged
+from sparktfrecord.storage.write_options import WriteOptions
+
+_ROUNDS = 10
+# Each task holds its slot this long, so that the others land on other hosts.
+_LINGER_SECONDS = 0.3
+
+
+def is_on_hosts(write_locality: str) -> bool:
+    return choice("write_locality", write_locality, ("distributed", "local")) == "local"
+
+
+def on_local_disk(path: PathLike) -> Location:
+    target = Resolver().one(path)
+    if not target.is_local:
+        raise ArgumentError(
+            f'With write_locality = "local" the path must be on local disk, not {target}. '
+            'For shared storage use write_locality = "distributed".'
+        )
+    return target
+
+
+class HostWrite(Write):
+    """Commits as usual if the driver sees every shard. Otherwise each host commits its own."""
+
+    def __init__(self, target: Location, options: WriteOptions, workers: SparkWorkers) -> None:
+        super().__init__(target, options)
+        self._workers: SparkWorkers | None = workers
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_workers": None}
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        super().__exit__(kind, error, trace)
+        if error is not None:
+            with contextlib.suppress(TFRecordError):
+                self._on_every_host(self._discard_here)
+
+    def stage(self, batches: Iterable[pa.RecordBatch]) -> Staged:
+        # Nothing is published until all tasks are done, so any data here is older.
+        if not self.is_wanted():
+            return Staged([], {}, is_skipped=True)
+        self.staging.make_folder()
+        return super().stage(batches)
+
+    def publish_tasks(self, tasks: Sequence[Staged]) -> None:
+        if any(task.is_skipped for task in tasks):
+            self._on_every_host(self._discard_here)
+            return
+        whole = self.describe(tasks)
+        shards = [shard for task in tasks for shard in task.shards]
+        if not self.unseen(shards):
+            self.publish(shards, whole)
+            return
+        publish = partial(self._publish_here, tasks, whole)
+        waiting = {shard.name for shard in shards} - publish()
+        for _ in range(_ROUNDS):
+            waiting = waiting.difference(*self._on_every_host(publish))
+            if not waiting:
+                return
+        raise PathError(
+            f"{len(waiting)} of {len(shards)} shards of {self.target} are on hosts that Spark no "
+            'longer reaches; the other hosts have published theirs. Write again with mode = "overwrite".'
+        )
+
+    def _publish_here(self, tasks: Sequence[Staged], whole: Description) -> set[str]:
+        """Publish the shards on this host, and return their names."""
+        try:
+            # Of the tasks that land here, only one gets to make this folder.
+            Path((self.staging / "publisher").path).mkdir()
+        except (FileExistsError, FileNotFoundError):
+            return set()
+        try:
+            unseen = {shard.name for shard in self.unseen([s for one in tasks for s in one.shards])}
+            own = [task for task in tasks if task.shards and task.shards[0].name not in unseen]
+            shards = [shard for task in own for shard in task.shards]
+            if shards:
+                profiles = merge_profiles(task.profiles for task in own)
+                records = sum(shard.contents.records for shard in shards)
+                self.publish(shards, Description(whole.layout, profiles, records))
+            return {shard.name for shard in shards}
+        finally:
+            self._discard_here()
+
+    def _discard_here(self) -> None:
+        settle(self.folder, self.id)
+
+    def _on_every_host(self, function: Callable[[], Any]) -> list[Any]:
+        assert self._workers is not None
+        return self._workers.map(partial(_then_linger, function), range(self._workers.count))
+
+
+def _then_linger(function: Callable[[], Any], task: int) -> Any:
+    result = function()
+    time.sleep(_LINGER_SECONDS)
+    return result

@@ -1,0 +1,126 @@
+"""Running a function in each task of a Spark job, with progress and a clean cancel."""
+
+import pickle
+import threading
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, wait
+from functools import partial
+from typing import Any, TypeVar
+
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.types import BinaryType, StructField, StructType
+from tqdm import tqdm
+
+from sparktfrecord.progress import progress_bar
+from sparktfrecord.spark.failures import short_errors
+from sparktfrecord.spark.session import is_classic, parallelism, prepare
+from sparktfrecord.spark.worker import after_task
+from sparktfrecord.storage.workers import Workers
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+_POLL_SECONDS = 0.2
+_CANCEL_SECONDS = 30
+_RESULTS = StructType([StructField("result", BinaryType())])
+
+
+class SparkWorkers(Workers):
+    max_task_bytes = 512 << 20
+
+    def __init__(self, spark: SparkSession, label: str, progress: bool | None) -> None:
+        self._spark, self._label, self._progress = spark, label, progress
+
+    @property
+    def count(self) -> int:
+        return parallelism(self._spark)
+
+    def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+        numbers = task_numbers(self._spark, len(tasks))
+        return self.map_partitions(numbers, partial(_run_numbered, function, tasks))
+
+    def map_partitions(
+        self, table: DataFrame, function: Callable[[Iterator[pa.RecordBatch]], Result]
+    ) -> list[Result]:
+        """Return what `function` gives for each partition: once each, whatever Spark retries."""
+        with short_errors():
+            prepare(self._spark)
+            rows = self.run(table.mapInArrow(partial(_as_row, function), _RESULTS).collect)
+        return [pickle.loads(row[0]) for row in rows]
+
+    def run(self, action: Callable[[], Result]) -> Result:
+        """Run a Spark action on another thread, so that this one can see an interrupt."""
+        spark, tag = self._spark, f"sparktfrecord-{uuid.uuid4().hex}"
+        outcome: Future[Result] = Future()
+
+        context = spark.sparkContext._jsc.sc() if is_classic(spark) else None
+        # The caller's job group and scheduler pool, which belong to its thread.
+        properties = context.getLocalProperties().clone() if context else None
+
+        def work() -> None:
+            try:
+                if context:
+                    context.setLocalProperties(properties)
+                (context.addJobTag if context else spark.addTag)(tag)
+                outcome.set_result(action())
+            except BaseException as error:
+                outcome.set_exception(error)
+
+        threading.Thread(target=work, daemon=True).start()
+        try:
+            with progress_bar(self._label, "tasks", None, self._progress) as bar:
+                while not wait([outcome], _POLL_SECONDS).done:
+                    self._show_progress(tag, bar)
+        except BaseException:
+            self._cancel(tag, outcome)
+            raise
+        return outcome.result()
+
+    def _cancel(self, tag: str, outcome: Future[Any]) -> None:
+        spark = self._spark
+        cancel = spark.sparkContext.cancelJobsWithTag if is_classic(spark) else spark.interruptTag
+        # Again and again, since the job may not have been submitted yet.
+        for _ in range(int(_CANCEL_SECONDS / _POLL_SECONDS)):
+            cancel(tag)
+            if wait([outcome], _POLL_SECONDS).done:
+                return
+
+    def _show_progress(self, tag: str, bar: tqdm) -> None:
+        if bar.disable:
+            return
+        done = bar.n
+        if is_classic(self._spark):
+            context = self._spark.sparkContext
+            tracker = context.statusTracker()
+            jobs = map(tracker.getJobInfo, context._jsc.sc().statusTracker().getJobIdsForTag(tag))
+            numbers = {number for job in jobs if job for number in job.stageIds}
+            stages = [stage for stage in map(tracker.getStageInfo, numbers) if stage]
+            bar.total = sum(stage.numTasks for stage in stages) or None
+            done = sum(stage.numCompletedTasks for stage in stages)
+        bar.update(done - bar.n)
+
+
+def task_numbers(spark: SparkSession, count: int) -> DataFrame:
+    """Return a table with a row in each of `count` partitions, which holds its number."""
+    return spark.range(0, count, 1, max(1, count))
+
+
+def numbers_in(batches: Iterable[pa.RecordBatch]) -> list[int]:
+    return [number for batch in batches for number in batch.column(0).to_pylist()]
+
+
+def _run_numbered(
+    function: Callable[[Task], Result], tasks: Sequence[Task], batches: Iterator[pa.RecordBatch]
+) -> Result:
+    (number,) = numbers_in(batches)
+    return function(tasks[number])
+
+
+def _as_row(
+    function: Callable[[Iterator[pa.RecordBatch]], Any], batches: Iterator[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    result = pa.array([pickle.dumps(function(batches))], pa.binary())
+    after_task()
+    yield pa.record_batch([result], names=_RESULTS.names)

@@ -1,0 +1,135 @@
+"""Executors reading a plain Parquet scan themselves, which skips Spark's costly row hand-off.
+
+Wherever the result might differ from Spark's, the write goes through Spark instead.
+"""
+
+import datetime
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from sparktfrecord.errors import TFRecordError
+from sparktfrecord.schema.layout import Layout
+from sparktfrecord.schema.types import logical_type, map_scalars
+from sparktfrecord.spark.parquet_plan import ParquetScan
+from sparktfrecord.storage.locations import Location, Resolver, for_each
+from sparktfrecord.storage.parquet import open_parquet, row_group_batches
+from sparktfrecord.storage.stretches import divide
+
+_PIECE_BYTES = 32 << 20
+# Before this, Spark may move dates and times between the Julian and Gregorian calendars.
+_FIRST_SAFE_DAY = datetime.datetime(1900, 1, 2)
+
+
+class NeedsSpark(Exception):
+    """Only Spark's own reader is certain to give the right rows."""
+
+
+@dataclass(frozen=True)
+class Piece:
+    """The row groups whose middles lie in a range of a file's bytes."""
+
+    file: Location
+    start: int
+    end: int
+
+
+@dataclass(frozen=True)
+class DirectReader:
+    columns: list[str]
+    layout: Layout
+
+    def tasks(
+        self, scan: ParquetScan, resolver: Resolver, target: Location, workers: int, task_bytes: int
+    ) -> list[list[Piece]] | None:
+        """Divide the files among tasks; None if the first already shows that Spark is needed."""
+        if any(_has_nested_times(column.type) for column in self.layout.columns):
+            return None
+        try:
+            files = resolver.all(scan.files)
+            # Executors are known to reach no store but their disks and the target's.
+            if any(file.prefix not in ("", target.prefix) for file in files):
+                return None
+            with files[0].open() as source:
+                self._check(open_parquet(source))
+            infos = for_each(Location.info, files, files[0].is_local)
+        except (NeedsSpark, TFRecordError, OSError, pa.ArrowException):
+            return None
+        if not all(info.is_file for info in infos):
+            return None
+        pieces = [
+            Piece(file, start, min(start + _PIECE_BYTES, info.size))
+            for file, info in zip(files, infos, strict=True)
+            for start in range(0, info.size, _PIECE_BYTES)
+        ]
+        return divide(pieces, lambda piece: piece.end - piece.start, workers, task_bytes)
+
+    def batches(self, pieces: list[Piece]) -> Iterator[pa.RecordBatch]:
+        try:
+            for piece in _joined(pieces):
+                with piece.file.open() as source:
+                    yield from self._read(open_parquet(source), piece)
+        except (TFRecordError, OSError, pa.ArrowException) as error:
+            raise NeedsSpark from error
+
+    def _read(self, parquet: pq.ParquetFile, piece: Piece) -> Iterator[pa.RecordBatch]:
+        self._check(parquet)
+        times = [at for at, one in enumerate(self.layout.columns) if pa.types.is_temporal(one.type)]
+        for index in range(parquet.num_row_groups):
+            if piece.start <= _middle(parquet.metadata.row_group(index)) < piece.end:
+                for batch in row_group_batches(parquet, index, self.columns):
+                    if any(_is_ancient(batch.column(position)) for position in times):
+                        raise NeedsSpark
+                    yield batch
+
+    def _check(self, parquet: pq.ParquetFile) -> None:
+        """Require each column under its exact name, with the type that Spark gives it."""
+        schema = parquet.schema_arrow
+        spellings = [name.lower() for name in schema.names]
+        if len(set(spellings)) < len(spellings):
+            raise NeedsSpark
+        for name, column in zip(self.columns, self.layout.columns, strict=True):
+            if (position := schema.get_field_index(name)) < 0:
+                raise NeedsSpark
+            stored = schema.field(position).type
+            if pa.types.is_timestamp(stored) and stored.unit == "ns":
+                raise NeedsSpark
+            if _comparable(logical_type(stored, name)) != _comparable(column.type):
+                raise NeedsSpark
+
+
+def _comparable(data_type: pa.DataType) -> pa.DataType:
+    """Set aside what changes no stored value: dictionaries and time zones."""
+
+    def plain(scalar: pa.DataType) -> pa.DataType:
+        if pa.types.is_dictionary(scalar):
+            return pa.string()
+        return pa.timestamp("us") if pa.types.is_timestamp(scalar) else scalar
+
+    return map_scalars(data_type, plain)
+
+
+def _has_nested_times(data_type: pa.DataType) -> bool:
+    without = map_scalars(data_type, lambda one: pa.null() if pa.types.is_temporal(one) else one)
+    return bool(pa.types.is_nested(data_type) and without != data_type)
+
+
+def _is_ancient(times: pa.Array) -> bool:
+    return bool(pc.less(pc.min(times), pa.scalar(_FIRST_SAFE_DAY).cast(times.type)).as_py())
+
+
+def _middle(group: pq.RowGroupMetaData) -> int:
+    first, last = group.column(0), group.column(group.num_columns - 1)
+    return int(first.data_page_offset + last.data_page_offset) // 2
+
+
+def _joined(pieces: list[Piece]) -> list[Piece]:
+    joined: list[Piece] = []
+    for piece in pieces:
+        if joined and (joined[-1].file, joined[-1].end) == (piece.file, piece.start):
+            piece = Piece(piece.file, joined.pop().start, piece.end)
+        joined.append(piece)
+    return joined

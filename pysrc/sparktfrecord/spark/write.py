@@ -1,0 +1,112 @@
+"""`spark_write_tfrecord()`."""
+
+from collections.abc import Iterable
+from functools import partial
+
+import pyarrow as pa
+from pyspark.sql import DataFrame
+
+from sparktfrecord.errors import ArgumentError
+from sparktfrecord.schema.spark_types import schema_from_spark
+from sparktfrecord.spark.failures import short_errors
+from sparktfrecord.spark.host_disks import HostWrite, is_on_hosts, on_local_disk
+from sparktfrecord.spark.jobs import SparkWorkers
+from sparktfrecord.spark.parquet_direct import DirectReader, NeedsSpark, Piece
+from sparktfrecord.spark.parquet_plan import plain_parquet_scan
+from sparktfrecord.spark.session import prepare, spark_resolver, with_defaults
+from sparktfrecord.spark.versions import release
+from sparktfrecord.storage.commit import Write
+from sparktfrecord.storage.locations import PathLike, Resolver
+from sparktfrecord.storage.staging import Staged
+from sparktfrecord.storage.write_options import write_options
+
+_ARROW_BATCH_BYTES = 4 << 20
+
+
+def spark_write_tfrecord(
+    x: DataFrame,
+    path: PathLike,
+    record_type: str = "Example",
+    write_locality: str = "distributed",
+    mode: str | None = None,
+    *,
+    compression: str | None = None,
+    partition_by: str | Iterable[str] | None = None,
+    max_records_per_file: int | None = None,
+    doubles: str = "check",
+    vectors: str = "dense",
+    progress: bool | None = None,
+) -> None:
+    """Write a Spark table as a folder of TFRecord shards, encoded on the executors.
+
+    Args:
+        x: A Spark DataFrame.
+        path: A folder. With no scheme it is on Spark's default file system.
+        write_locality: "distributed" for storage that the driver and all executors share.
+            "local" for each executor's own disk, which then holds the shards written there.
+
+    The other arguments are those of `write_tfrecord()`.
+    """
+    if not hasattr(x, "mapInArrow"):
+        raise ArgumentError(
+            f"`x` must be a Spark DataFrame, not {type(x).__name__}. "
+            "For a table in memory, use write_tfrecord()."
+        )
+    with short_errors():
+        spark = x.sparkSession
+        prepare(spark)
+        options = write_options(
+            schema_from_spark(x.schema.jsonValue()),
+            record_type=record_type,
+            mode=mode,
+            compression=compression,
+            partition_by=partition_by,
+            max_records_per_file=max_records_per_file,
+            doubles=doubles,
+            vectors=vectors,
+        )
+        workers, resolver = SparkWorkers(spark, "Writing", progress), spark_resolver(spark)
+        if is_on_hosts(write_locality):
+            write: Write = HostWrite(on_local_disk(path), options, workers)
+        else:
+            write = Write(resolver.one(path), options)
+        if write.is_wanted():
+            with write:
+                tasks = _stage_directly(x, write, workers, resolver)
+                write.publish_tasks(
+                    _stage_through_spark(x, write, workers) if tasks is None else tasks
+                )
+
+
+def _stage_directly(
+    table: DataFrame, write: Write, workers: SparkWorkers, resolver: Resolver
+) -> list[Staged] | None:
+    if (scan := plain_parquet_scan(table)) is None:
+        return None
+    reader = DirectReader(scan.columns, write.options.layout)
+    tasks = reader.tasks(scan, resolver, write.target, workers.count, workers.max_task_bytes // 2)
+    if not tasks:
+        return None
+    results = workers.map(partial(_stage_pieces, reader, write), tasks)
+    return None if None in results else [staged for staged in results if staged]
+
+
+def _stage_pieces(reader: DirectReader, write: Write, pieces: list[Piece]) -> Staged | None:
+    try:
+        return write.stage(reader.batches(pieces))
+    except NeedsSpark:
+        return None
+
+
+def _stage_through_spark(table: DataFrame, write: Write, workers: SparkWorkers) -> list[Staged]:
+    spark = table.sparkSession
+    settings = {"spark.sql.execution.arrow.maxBytesPerBatch": str(_ARROW_BATCH_BYTES)}
+    # Spark 3.5 can limit a batch only by its rows.
+    if release(spark.version) < (4, 0) and any(
+        feature.depth or feature.type == pa.binary() for feature in write.options.layout.features
+    ):
+        settings = {"spark.sql.execution.arrow.maxRecordsPerBatch": "500"}
+    # Tasks take columns by position, and Spark stumbles over names with dots or backticks.
+    numbered = table.toDF(*(f"c{position}" for position in range(len(table.columns))))
+    with with_defaults(spark, settings):
+        return workers.map_partitions(numbered, write.stage)

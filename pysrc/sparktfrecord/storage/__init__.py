@@ -1,0 +1,1 @@
+"""Files: listing, compression, manifests, staging and commit, on pyarrow.fs."""

@@ -1,0 +1,292 @@
+"""Publishing staged shards so that readers see all of a write or none of it."""
+
+import re
+import time
+from collections.abc import Iterable, Sequence
+from types import TracebackType
+
+import pyarrow as pa
+from pyarrow import fs
+
+from sparktfrecord.codec.doubles import refuse_changed_whole_numbers
+from sparktfrecord.errors import ArgumentError, PathError, PathExistsError
+from sparktfrecord.schema.merge import check_vector_sizes, merge_written
+from sparktfrecord.schema.profile import Description, merge_profiles
+from sparktfrecord.storage import control
+from sparktfrecord.storage.compression import SUFFIXES
+from sparktfrecord.storage.control import DRAFT, JOURNAL, MANIFEST, STAGING, Journal, control_file
+from sparktfrecord.storage.listing import list_shards, written_descriptions
+from sparktfrecord.storage.locations import Location, for_each
+from sparktfrecord.storage.manifest import Manifest, dump_manifest
+from sparktfrecord.storage.record_reader import starts_with_record
+from sparktfrecord.storage.shard_writer import StagedShard
+from sparktfrecord.storage.snapshot import Snapshot, consistently, is_hidden
+from sparktfrecord.storage.staging import Staged, stage, stage_empty_shard
+from sparktfrecord.storage.write_options import APPEND, ERROR, IGNORE, OVERWRITE, WriteOptions
+
+# An append cannot tell a killed write from a slow one, so it clears only those this old.
+_ABANDONED_SECONDS = 7 * 24 * 3600
+_ABANDONED_PUBLISH_SECONDS = 3600
+# What we, Hadoop, Databricks and desktops leave beside shards.
+_BOOKKEEPING = re.compile(
+    r"\.tfrecord-.*|_SUCCESS|_temporary|_(started|committed)_.*|\..*\.crc|\.DS_Store"
+)
+_SHARD_NAME = re.compile(r"part-.*|.*\.tfrecord.*")
+
+
+class Write:
+    """One write to a folder. As a context manager, it leaves nothing behind unless published."""
+
+    # S3 publishes by copying, which it refuses for an object past 5 GiB.
+    max_shard_bytes: int | None = 3 << 30
+
+    def __init__(self, target: Location, options: WriteOptions, write_id: str | None = None):
+        self.target, self.options = target, options
+        self.folder = target
+        self.id = write_id or control.new_write_id()
+        self._new_folders: list[Location] = []
+
+    @property
+    def staging(self) -> Location:
+        return control_file(self.folder, self.id, STAGING)
+
+    def is_wanted(self) -> bool:
+        """Apply the save mode: raise if it forbids the write, and return False if it skips it."""
+        mode = self.options.mode
+        if mode == OVERWRITE:
+            self._replaced_files()
+        elif mode == APPEND:
+            self._check_appendable(Description(self.options.layout, {}, 0))
+        elif self._has_data():
+            if mode == IGNORE:
+                return False
+            raise PathExistsError(
+                f'{self.target} already exists. Use mode = "overwrite" or "append", or a new path.'
+            )
+        return True
+
+    def __enter__(self) -> "Write":
+        folder = self.folder
+        while folder.is_local and not folder.exists():
+            self._new_folders.append(folder)
+            folder = folder.parent
+        self.staging.make_folder()
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        settle(self.folder, self.id)
+        for folder in self._new_folders:
+            folder.delete_if_empty()
+
+    def stage(self, batches: Iterable[pa.RecordBatch]) -> Staged:
+        """Do one task's share, here or on an executor."""
+        if not self.staging.exists():
+            raise PathError(
+                f"This task cannot see the folder that the driver made in {self.target}. Executors "
+                'and the driver must share that storage: use a shared path, or write_locality = "local".'
+            )
+        return stage(batches, self.staging, self.options, self.max_shard_bytes)
+
+    def describe(self, tasks: Sequence[Staged]) -> Description:
+        """Judge what only the whole table shows, and describe it."""
+        refuse_changed_whole_numbers(task.rounding for task in tasks)
+        description = Description(
+            self.options.layout,
+            merge_profiles(task.profiles for task in tasks),
+            sum(shard.contents.records for task in tasks for shard in task.shards),
+        )
+        check_vector_sizes(description)
+        return description
+
+    def unseen(self, shards: Sequence[StagedShard]) -> list[StagedShard]:
+        """Return the shards that are not in the staging folder as their tasks reported them."""
+        sizes = {entry.base_name: entry.size for entry in self.staging.entries()}
+        return [shard for shard in shards if sizes.get(shard.name) != shard.contents.size]
+
+    def publish_tasks(self, tasks: Sequence[Staged]) -> None:
+        self.publish([shard for task in tasks for shard in task.shards], self.describe(tasks))
+
+    def publish(self, shards: Sequence[StagedShard], description: Description) -> None:
+        if not self.staging.exists():
+            raise self._superseded()
+        if unseen := self.unseen(shards):
+            raise PathError(
+                f"{len(unseen)} of the {len(shards)} files that tasks wrote under {self.target} "
+                "are missing there, so nothing was published. Executors must write to storage "
+                'that the driver sees too: use a shared path, or write_locality = "local".'
+            )
+        shards = shards or [stage_empty_shard(self.staging, self.options.compression)]
+        try:
+            self._commit(shards, description)
+        except PathError:
+            if not self.staging.exists():
+                raise self._superseded() from None
+            raise
+
+    def _commit(self, shards: Sequence[StagedShard], description: Description) -> None:
+        digits = max(5, len(str(len(shards))))
+        suffix = SUFFIXES[self.options.compression]
+        by_path = {
+            f"{shard.folder}/part-{self.id}-{index:0{digits}}{suffix}".lstrip("/"): shard
+            for index, shard in enumerate(shards)
+        }
+        manifest = Manifest(description, {path: one.contents for path, one in by_path.items()})
+        mode = self.options.mode
+        if mode in (ERROR, IGNORE) and not self.is_wanted():
+            return
+        self._put(DRAFT, dump_manifest(manifest))
+        self._settle_other_writes()
+        if mode == APPEND:
+            self._check_appendable(description)
+        elif mode != OVERWRITE and not self.is_wanted():
+            return
+        replaces = self._replaced_files() if mode == OVERWRITE else []
+        self._put(JOURNAL, Journal(list(by_path), replaces).dump())
+        for folder in {shard.folder for shard in shards} - {""}:
+            (self.folder / folder).make_folder()
+        for_each(
+            lambda path: (self.staging / by_path[path].name).move_to(self.folder / path),
+            by_path,
+            self.folder.is_local,
+        )
+        # The commit. It fails if another write has taken the draft away.
+        control_file(self.folder, self.id, DRAFT).move_to(
+            control_file(self.folder, self.id, MANIFEST)
+        )
+
+    def _put(self, role: str, content: bytes) -> None:
+        """Make a control file appear whole."""
+        (self.staging / role).write_bytes(content)
+        (self.staging / role).move_to(control_file(self.folder, self.id, role))
+
+    def _settle_other_writes(self) -> None:
+        entries = {entry.base_name: entry for entry in self.folder.entries()}
+        for write, roles in control.roles_by_write(entries).items():
+            if write == self.id or roles == {MANIFEST} or control.tag_of(write):
+                continue
+            if self.options.mode != APPEND:
+                is_over = DRAFT in roles or write < self.id
+            elif DRAFT in roles:
+                draft = entries[control_file(self.folder, write, DRAFT).name]
+                is_over = time.time() - draft.mtime_ns / 1e9 > _ABANDONED_PUBLISH_SECONDS
+            else:
+                is_over = control.age_seconds(write) > _ABANDONED_SECONDS
+            if is_over or MANIFEST in roles or (JOURNAL in roles and DRAFT not in roles):
+                settle(self.folder, write)
+
+    def _superseded(self) -> PathError:
+        return PathError(
+            f"Another write took over {self.target} first, so this one published nothing. "
+            "Run it again if you still want it."
+        )
+
+    def _has_data(self) -> bool:
+        return bool(self.target.info().is_file) or consistently(
+            lambda snapshot: any(
+                not is_hidden(location.name) for location, _ in snapshot.walk(self.folder)
+            )
+        )
+
+    def _require_folder(self) -> None:
+        if self.target.info().is_file:
+            raise PathError(f"{self.target} is a file, not a folder. Choose another path.")
+
+    def _check_appendable(self, description: Description) -> None:
+        self._require_folder()
+        existing = written_descriptions(list_shards([self.folder], may_be_empty=True))
+        merge_written([*existing, ("the table to append", description)])
+
+    def _replaced_files(self) -> list[str]:
+        self._require_folder()
+        return consistently(self._old_files)
+
+    def _old_files(self, snapshot: Snapshot) -> list[str]:
+        """List what an overwrite removes, refusing a folder that holds anything else."""
+        unfinished = {
+            control_file(self.folder, write, role)
+            for write, roles in snapshot.writes(self.folder).items()
+            for role in roles - {MANIFEST}
+        }
+        entries = [entry for entry in snapshot.walk(self.folder) if entry[0] not in unfinished]
+        verdicts = for_each(lambda entry: _is_replaceable(*entry), entries, self.folder.is_local)
+        for (location, _), is_replaceable in zip(entries, verdicts, strict=True):
+            if not is_replaceable:
+                raise PathError(
+                    f"Refusing to overwrite {self.target}: {location.relative_to(self.folder)} is "
+                    "not part of a TFRecord data set. Move it away, or choose another path."
+                )
+        return [location.relative_to(self.folder) for location, entry in entries if entry.is_file]
+
+
+class SingleFileWrite(Write):
+    """One write to one file. Its manifest goes in first, and speaks once the file matches it."""
+
+    max_shard_bytes = None
+
+    def __init__(self, target: Location, options: WriteOptions) -> None:
+        if options.mode == APPEND or options.layout.partition_by or options.max_records_per_file:
+            raise ArgumentError(
+                f"{target} names a single file, which cannot be appended to or split. "
+                "Write to a folder to append, or for `partition_by` or `max_records_per_file`."
+            )
+        super().__init__(target, options, control.new_write_id(target.name))
+        self.folder = target.parent
+
+    def _has_data(self) -> bool:
+        return self.target.exists()
+
+    def _replaced_files(self) -> list[str]:
+        if self.target.exists() and not _is_replaceable(self.target, self.target.info()):
+            raise PathError(
+                f"Refusing to overwrite {self.target}: it is not a TFRecord file. "
+                "Move it away, or choose another path."
+            )
+        return []
+
+    def _commit(self, shards: Sequence[StagedShard], description: Description) -> None:
+        (shard,) = shards
+        if not self.is_wanted():
+            return
+        manifest = Manifest(description, {self.target.name: shard.contents})
+        self._put(MANIFEST, dump_manifest(manifest))
+        (self.staging / shard.name).move_to(self.target)
+        for write in control.roles_by_write(entry.base_name for entry in self.folder.entries()):
+            if write < self.id and control.tag_of(write) == control.tag_of(self.id):
+                settle(self.folder, write)
+                control_file(self.folder, write, MANIFEST).delete()
+
+
+def settle(folder: Location, write: str) -> None:
+    """Finish a write that has committed, and undo one that has not. Anyone may, at any time."""
+    # With these two gone the write can neither commit nor move another shard in.
+    control_file(folder, write, DRAFT).delete()
+    control_file(folder, write, STAGING).delete(is_folder=True)
+    journal_file = control_file(folder, write, JOURNAL)
+    try:
+        journal = Journal.load(journal_file)
+    except PathError:
+        if journal_file.exists():
+            raise
+        return
+    has_committed = control_file(folder, write, MANIFEST).exists()
+    leftovers = [folder / path for path in (journal.replaces if has_committed else journal.adds)]
+    for_each(Location.delete, leftovers, folder.is_local)
+    for emptied in {file.parent for file in leftovers}:
+        while emptied != folder:
+            emptied.delete_if_empty()
+            emptied = emptied.parent
+    journal_file.delete()
+
+
+def _is_replaceable(location: Location, entry: fs.FileInfo) -> bool:
+    if _BOOKKEEPING.fullmatch(location.name):
+        return True
+    if not entry.is_file or is_hidden(location.name):
+        return False
+    if control.is_own_shard(location.name):
+        return True
+    return (
+        starts_with_record(location) if entry.size else bool(_SHARD_NAME.fullmatch(location.name))
+    )

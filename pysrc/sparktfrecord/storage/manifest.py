@@ -1,0 +1,122 @@
+"""The JSON file that each write leaves beside its shards. docs/files.md gives the format."""
+
+import json
+import zlib
+from dataclasses import dataclass
+from typing import Any
+
+from sparktfrecord.schema.layout import Column, Layout
+from sparktfrecord.schema.profile import Description, Extent, Profile
+from sparktfrecord.schema.types import type_from_json, type_to_json
+from sparktfrecord.storage.locations import Location
+
+VERSION = 1
+# A split point is noted about this often in an uncompressed file.
+SPLIT_BYTES = 16 << 20
+_FINGERPRINT_BYTES = 4096
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What one shard holds."""
+
+    size: int
+    records: int
+    compression: str
+    # Record boundaries, each as a byte offset and the number of records before it.
+    splits: tuple[tuple[int, int], ...] = ()
+    fingerprint: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Manifest:
+    description: Description
+    # By path, relative to the manifest's folder.
+    shards: dict[str, Contents]
+
+
+class UnusableManifest(Exception):
+    pass
+
+
+def fingerprint(location: Location, size: int) -> int:
+    """Checksum both ends of a file. Unlike a modification time, this survives copying."""
+    with location.explained("read"), location.open() as file:
+        head = file.read_at(min(size, _FINGERPRINT_BYTES), 0)
+        tail_size = min(size - len(head), _FINGERPRINT_BYTES)
+        return zlib.crc32(head + (file.read_at(tail_size, size - tail_size) if tail_size else b""))
+
+
+def dump_manifest(manifest: Manifest) -> bytes:
+    description, layout = manifest.description, manifest.description.layout
+    body = {
+        "version": VERSION,
+        "record_type": layout.record_type,
+        "records": description.records,
+        "partition_by": list(layout.partition_by),
+        "columns": [
+            {"name": column.name, "type": type_to_json(column.type)}
+            | _set_only(exact=column.exact, sparse=column.sparse)
+            for column in layout.columns
+        ],
+        "features": {
+            name: {"present": profile.present}
+            | _set_only(
+                lengths=profile.extents, levels=profile.levels, vector_size=profile.vector_size
+            )
+            for name, profile in description.profiles.items()
+        },
+        "shards": {path: vars(contents) for path, contents in manifest.shards.items()},
+    }
+    return _canonical(body | {"checksum": zlib.crc32(_canonical(body))}) + b"\n"
+
+
+def load_manifest(content: bytes) -> Manifest:
+    try:
+        body = json.loads(content)
+        if body["version"] > VERSION:
+            raise UnusableManifest("comes from a newer sparktfrecord; upgrade to use it")
+        if body.pop("checksum") != zlib.crc32(_canonical(body)):
+            raise ValueError("checksum")
+        return _from_body(body)
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise UnusableManifest("is damaged") from None
+
+
+def _from_body(body: dict[str, Any]) -> Manifest:
+    columns = tuple(
+        Column(
+            column["name"],
+            type_from_json(column["type"]),
+            column.get("exact", False),
+            column.get("sparse", False),
+        )
+        for column in body["columns"]
+    )
+    profiles = {
+        name: Profile(
+            feature["present"],
+            [_extent(lengths) for lengths in feature.get("lengths", [])],
+            feature.get("levels", []),
+            _extent(feature.get("vector_size")),
+        )
+        for name, feature in body["features"].items()
+    }
+    shards = {
+        path: Contents(**shard | {"splits": tuple(map(tuple, shard["splits"]))})
+        for path, shard in body["shards"].items()
+    }
+    layout = Layout(columns, body["record_type"], tuple(body["partition_by"]))
+    return Manifest(Description(layout, profiles, body["records"]), shards)
+
+
+def _extent(pair: list[int] | None) -> Extent:
+    return (pair[0], pair[1]) if pair else None
+
+
+def _set_only(**members: Any) -> dict[str, Any]:
+    return {name: value for name, value in members.items() if value}
+
+
+def _canonical(body: dict[str, Any]) -> bytes:
+    return json.dumps(body, sort_keys=True, separators=(",", ":")).encode()

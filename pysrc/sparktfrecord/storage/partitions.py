@@ -1,0 +1,79 @@
+"""Partition columns as `name=value` folders, spelled as Hive and Spark spell them."""
+
+import re
+from collections.abc import Sequence
+from urllib.parse import unquote
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparktfrecord.errors import LimitError, SchemaError
+from sparktfrecord.schema.types import type_name
+
+_NULL = "__HIVE_DEFAULT_PARTITION__"
+_UNSAFE = re.compile(r"""[\x00-\x1f\x7f"#%'*/:=?\\{\[\]^]""")
+_MAX_NAME_BYTES = 255
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+
+
+def is_partition_folder(name: str) -> bool:
+    return name.find("=") > 0 and not name.startswith(".")
+
+
+def folder_name(column: str, value: str | None) -> str:
+    key = re.sub(r"^\.", "%2E", _escape(column))
+    text = _NULL if value is None else f"%5F{_NULL[1:]}" if value == _NULL else _escape(value)
+    if len(f"{key}={text}".encode()) > _MAX_NAME_BYTES:
+        raise LimitError(
+            f'Column "{column}" has a value too long to name a folder: "{text[:40]}...". '
+            "Partition by a shorter column."
+        )
+    return f"{key}={text}"
+
+
+def parse_folder_name(name: str) -> tuple[str, str | None]:
+    key, _, text = name.partition("=")
+    return unquote(key), None if text == _NULL else unquote(text)
+
+
+def as_text(values: pa.Array, data_type: pa.DataType) -> pa.Array:
+    """Spell partition values, with instants in UTC whatever the time zone."""
+    if pa.types.is_timestamp(data_type) and data_type.tz:
+        data_type = pa.timestamp("us", "UTC")
+    if not pa.types.is_dictionary(data_type):
+        values = values.cast(data_type)
+    return values.cast(pa.string())
+
+
+def from_text(column: str, text: str | None, data_type: pa.DataType, levels: list[str]) -> pa.Array:
+    """Return a folder's value as an array of one."""
+    value = pa.array([text], pa.string())
+    if pa.types.is_dictionary(data_type):
+        known = pa.array(levels if text is None or text in levels else [*levels, text], pa.string())
+        codes = pc.index_in(value, value_set=known)
+        return pa.DictionaryArray.from_arrays(codes, known, ordered=data_type.ordered)
+    try:
+        return value.cast(data_type)
+    except pa.ArrowException:
+        raise SchemaError(
+            f'The folder value "{text}" of column "{column}" is not of its type, '
+            f"{type_name(data_type)}. In `schema`, make it a string."
+        ) from None
+
+
+def infer_type(texts: Sequence[str | None]) -> pa.DataType:
+    """Take values as numbers or dates only if they would be spelled back the same: not "007"."""
+    values = [text for text in texts if text is not None]
+    if values and all(map(_INTEGER.fullmatch, values)):
+        return pa.int32() if all(abs(int(text)) < 2**31 for text in values) else pa.int64()
+    if values and all(map(_DATE.fullmatch, values)):
+        try:
+            return pa.array(values).cast(pa.date32()).type
+        except pa.ArrowInvalid:
+            pass
+    return pa.string()
+
+
+def _escape(text: str) -> str:
+    return _UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", text)

@@ -1,0 +1,46 @@
+"""Dividing shards among tasks."""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import TypeVar
+
+from sparktfrecord.storage.listing import Shard
+from sparktfrecord.storage.record_reader import Stretch
+
+Item = TypeVar("Item")
+
+# What opening a file costs, as the bytes that could be read in that time.
+_OPEN_COST_BYTES = 1 << 20
+_MIN_TASK_BYTES = 8 << 20
+
+
+def stretches_of(shard: Shard) -> list[Stretch]:
+    """Cut a shard at each known record boundary."""
+    bounds = [(0, 0), *shard.splits, (shard.size, 0)]
+    return [
+        Stretch(shard.location, start, end, first_record, shard.partition)
+        for (start, first_record), (end, _) in pairwise(bounds)
+    ]
+
+
+def divide(
+    items: Sequence[Item], size_of: Callable[[Item], int], workers: int, max_task_bytes: int
+) -> list[list[Item]]:
+    """Group items, in order, into even tasks: a multiple of `workers` where there is enough work."""
+    costs = [size_of(item) + _OPEN_COST_BYTES for item in items]
+    total = sum(costs)
+    rounds = -(-total // (workers * max_task_bytes))
+    count = max(1, min(workers * rounds, total // _MIN_TASK_BYTES))
+    tasks: list[list[Item]] = [[] for _ in range(count)]
+    done = 0
+    for item, cost in zip(items, costs, strict=True):
+        tasks[(2 * done + cost) * count // (2 * total)].append(item)
+        done += cost
+    return [task for task in tasks if task]
+
+
+def divide_shards(
+    shards: Sequence[Shard], workers: int, max_task_bytes: int
+) -> list[list[Stretch]]:
+    stretches = [stretch for shard in shards for stretch in stretches_of(shard)]
+    return divide(stretches, lambda one: one.end - one.start, workers, max_task_bytes)

@@ -1,0 +1,27 @@
+"""Who runs the tasks of a scan: threads here, or Spark's executors."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import pyarrow as pa
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+class Workers:
+    """Threads, as many as `pyarrow.cpu_count()`. The kernels release the GIL."""
+
+    # Small, so that an interrupt need not wait long.
+    max_task_bytes = 64 << 20
+
+    @property
+    def count(self) -> int:
+        return int(pa.cpu_count())
+
+    def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+        if len(tasks) < 2:
+            return [function(task) for task in tasks]
+        with ThreadPoolExecutor(self.count) as pool:
+            return list(pool.map(function, tasks))

@@ -1,0 +1,104 @@
+"""`tfrecord_dataset()`: raw records through TensorFlow's own reader."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from sparktfrecord.arguments import count
+from sparktfrecord.errors import PathError
+from sparktfrecord.storage.compression import GZIP, NONE, ZLIB, check_compression
+from sparktfrecord.storage.listing import Shard, compressions, list_shards
+from sparktfrecord.storage.locations import Resolver
+
+_TENSORFLOW_NAMES = {NONE: "", GZIP: "GZIP", ZLIB: "ZLIB"}
+
+
+def tfrecord_dataset(
+    filenames: Any,
+    compression_type: str | None = None,
+    buffer_size: int | None = None,
+    num_parallel_reads: int | None = None,
+) -> tf.data.Dataset:
+    """Open TFRecord files as a dataset of serialized records.
+
+    The dataset knows its length when manifests cover all the files.
+
+    Args:
+        filenames: A file, a folder or a glob, or several; as text, a string tensor or a
+            dataset of strings.
+        compression_type: "GZIP", "ZLIB" or "". By default each file's bytes tell.
+        buffer_size: The bytes to buffer for each file.
+        num_parallel_reads: Read this many files at once, taking records from them in turn.
+    """
+    forced = compression_type
+    if isinstance(compression_type, str):
+        forced = _TENSORFLOW_NAMES[check_compression(compression_type, "compression_type")]
+    if isinstance(buffer_size, float):
+        buffer_size = count("buffer_size", buffer_size, minimum=0)
+    if isinstance(num_parallel_reads, float):
+        num_parallel_reads = count("num_parallel_reads", num_parallel_reads, tf.data.AUTOTUNE)
+
+    def open_file(name: Any, found: Any) -> tf.data.Dataset:
+        return tf.data.TFRecordDataset(name, found if forced is None else forced, buffer_size)
+
+    def open_all(files: tf.data.Dataset) -> tf.data.Dataset:
+        if num_parallel_reads is None:
+            return files.flat_map(open_file)
+        width = None if num_parallel_reads == tf.data.AUTOTUNE else num_parallel_reads
+        return files.interleave(open_file, width, num_parallel_calls=num_parallel_reads)
+
+    if isinstance(filenames, tf.data.Dataset):
+        return open_all(filenames.flat_map(_files_when_run))
+    if any(map(tf.is_symbolic_tensor, tf.nest.flatten(filenames))):
+        return open_all(_files_when_run(filenames))
+    shards = _shards(filenames)
+    names, found = _names_and_compressions(shards)
+    if len(set(found)) == 1:
+        compression = found[0] if forced is None else forced
+        dataset = tf.data.TFRecordDataset(names, compression, buffer_size, num_parallel_reads)
+    else:
+        dataset = open_all(tf.data.Dataset.from_tensor_slices((names, found)))
+    counts = [shard.contents.records for shard in shards if shard.contents]
+    if len(counts) < len(shards):
+        return dataset
+    return dataset.apply(tf.data.experimental.assert_cardinality(sum(counts)))
+
+
+def _shards(filenames: Any) -> list[Shard]:
+    paths = [
+        path
+        for given in tf.nest.flatten(filenames)
+        for path in (
+            np.ravel(given).tolist()
+            if tf.is_tensor(given) or isinstance(given, np.ndarray)
+            else [given]
+        )
+    ]
+    return list_shards(Resolver().all(paths))
+
+
+def _names_and_compressions(shards: Sequence[Shard]) -> tuple[list[str], list[str]]:
+    names = [shard.location.uri for shard in shards]
+    found = compressions(list(shards))
+    for name, compression in zip(names, found, strict=True):
+        if compression not in _TENSORFLOW_NAMES:
+            raise PathError(
+                f"{name} is compressed with {compression}, which TensorFlow cannot open. "
+                "Read it with read_tfrecord() and write it again."
+            )
+    return names, [_TENSORFLOW_NAMES[compression] for compression in found]
+
+
+def _files_when_run(filenames: tf.Tensor) -> tf.data.Dataset:
+    """List files whose names are known only once the graph runs, as inside `interleave()`."""
+
+    def listed(paths: np.ndarray) -> list[np.ndarray]:
+        columns = _names_and_compressions(_shards(paths))
+        return [np.array([text.encode() for text in column], object) for column in columns]
+
+    columns = tf.numpy_function(listed, [tf.reshape(filenames, [-1])], [tf.string, tf.string])
+    return tf.data.Dataset.from_tensor_slices(
+        tuple(tf.ensure_shape(one, [None]) for one in columns)
+    )

@@ -1,0 +1,102 @@
+"""Damaged files, and records that are odd but legal."""
+
+import gzip
+import struct
+
+import numba
+import pytest
+
+from oracle import column, example, run_python, write_records
+from sparktfrecord import TFRecordWarning, read_tfrecord, tfrecord_info
+from sparktfrecord.codec.kernels.crc import length_checksum
+from sparktfrecord.errors import LimitError, RecordError
+
+RECORDS = [example(x=[index]) for index in range(5)]
+FRAME = len(RECORDS[0]) + 16
+
+
+@pytest.fixture
+def sound(tmp_path):
+    return write_records(tmp_path / "data", RECORDS)
+
+
+def flip(file, *positions):
+    content = bytearray(file.read_bytes())
+    for position in positions:
+        content[position] ^= 0x40
+    file.write_bytes(content)
+
+
+@pytest.mark.parametrize("position", range(FRAME))
+def test_any_changed_byte_is_found_and_costs_only_its_record(position, sound):
+    flip(sound, 2 * FRAME + position)
+    with pytest.raises(RecordError, match=rf"data, record 3 \(byte offset {2 * FRAME}\).*checksum"):
+        read_tfrecord(sound)
+    with pytest.warns(TFRecordWarning, match=rf"Skipped 1 damaged record \({FRAME} bytes\)"):
+        assert column(sound, on_error="skip") == [0, 1, 3, 4]
+
+
+@pytest.mark.parametrize("kept", [1, 7, 11, 12, FRAME - 1])
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_file_cut_short_is_damage_even_inside_a_header(kept, pack, sound):
+    sound.write_bytes(pack(sound.read_bytes()[: 4 * FRAME + kept]))
+    with pytest.raises(RecordError, match=rf"record 5 \(byte offset {4 * FRAME}.*cut short"):
+        read_tfrecord(sound)
+    with pytest.warns(TFRecordWarning, match=rf"\({kept} bytes\)"):
+        assert column(sound, on_error="skip") == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("compression", ["GZIP", "ZLIB"])
+def test_a_compressed_stream_that_is_cut_or_changed_is_damage(compression, tmp_path):
+    file = write_records(tmp_path / "data", RECORDS, compression)
+    whole = file.read_bytes()
+    for content in (whole[:-1], whole[:-1] + bytes([whole[-1] ^ 1]), whole[:20]):
+        file.write_bytes(content)
+        with pytest.raises(RecordError, match="compressed data"):
+            read_tfrecord(file)
+
+
+def test_skipping_counts_each_kind_of_damage_once(tmp_path):
+    file = write_records(tmp_path / "data", [*RECORDS, b"\x0a\x09junk", *RECORDS])
+    flip(file, 3, 3 * FRAME + 14)
+    for read in (
+        lambda: read_tfrecord(file, on_error="skip").num_rows,
+        lambda: read_tfrecord(file, "x long", on_error="skip", batch_size=2).read_all().num_rows,
+        lambda: tfrecord_info(file, on_error="skip").records,
+    ):
+        with pytest.warns(TFRecordWarning, match="Skipped 3 damaged records.*record 1 ") as caught:
+            assert read() == 8
+        assert len(caught) == 1
+
+
+def test_a_long_damaged_stretch_is_passed_over(sound):
+    sound.write_bytes(sound.read_bytes() + bytes(9_000_001) + sound.read_bytes())
+    with pytest.warns(TFRecordWarning, match="9,000,001 bytes"):
+        assert column(sound, on_error="skip") == [0, 1, 2, 3, 4] * 2
+
+
+def test_a_file_of_another_format_is_named(tmp_path):
+    (tmp_path / "table.csv").write_text("id,name\n1,first row\n")
+    with pytest.raises(RecordError, match=r"table\.csv.*not a TFRecord file"):
+        read_tfrecord(tmp_path)
+
+
+@numba.njit
+def checksum_of(length):
+    return length_checksum(length)
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_huge_claimed_length_is_refused_with_no_allocation(pack, tmp_path):
+    file = tmp_path / "data"
+    for length, error, message in [(2**60, LimitError, "limit"), (2**30, RecordError, "cut short")]:
+        file.write_bytes(pack(struct.pack("<QI", length, checksum_of(length)) + bytes(100)))
+        with pytest.raises(error, match=message):
+            read_tfrecord(file)
+
+
+def test_mutated_records_agree_with_protobuf_or_are_refused():
+    result = run_python("import fuzz; print(*fuzz.run(seed=0, rounds=6000))", NUMBA_BOUNDSCHECK="1")
+    agreed, refused = map(int, result.stdout.split())
+    assert agreed > 6000
+    assert refused > 1000
