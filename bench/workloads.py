@@ -7,6 +7,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 ROWS = {"clicks": 2_000_000, "embeddings": 600_000, "images": 16_000}
+# An integer column of each, for filters.
+KEYS = {"clicks": "int_13", "embeddings": "id", "images": "label"}
 FILES = 4
 IMAGE_BYTES = 50_000
 

@@ -15,7 +15,8 @@ from sparktfrecord import read_tfrecord
 
 def shards(path):
     path = Path(path)
-    found = [file for file in path.rglob("*") if file.is_file() and file.name[0] not in "._"]
+    files = [file for file in path.rglob("[!.]*") if file.is_file() and file.name != "_SUCCESS"]
+    found = [file for file in files if file.parent.suffix != ".staging"]
     return [path] if path.is_file() else sorted(found)
 
 

@@ -133,10 +133,9 @@ def test_the_format_works_in_sql(spark, tmp_path):
     session = spark.newSession()
     spark_register_tfrecord(session)
     write_tfrecord({"x": [1, 2]}, tmp_path)
-    session.sql(f"CREATE TABLE records USING tfrecord OPTIONS (path '{tmp_path}', codec 'gzip')")
+    session.sql(f"CREATE TEMPORARY VIEW records USING tfrecord OPTIONS (path '{tmp_path}')")
     session.sql("INSERT INTO records VALUES (3)")
     assert session.sql("SELECT sum(x) FROM records").first()[0] == 6
-    session.sql("DROP TABLE records")
     assert column(tmp_path) == [1, 2, 3]
 
 

@@ -21,7 +21,7 @@ def own_disks(cluster, tmp_path, monkeypatch):
     while len(folders) < 2:
         folders |= set(
             cluster.sparkContext.range(4, numSlices=4).map(lambda _: os.getcwd()).collect()
-        )  # noqa: PTH109
+        )
     name = uuid.uuid4().hex
     return f"/proc/self/cwd/{name}", [Path(folder, name) for folder in folders]
 
@@ -36,7 +36,7 @@ def test_the_core_reaches_the_executors(cluster, tmp_path):
 
 
 def test_disks_that_the_driver_cannot_see_fail_a_distributed_write(cluster, own_disks):
-    with pytest.raises(PathError, match="cannot see the folder"):
+    with pytest.raises(PathError, match="task cannot see the folder"):
         spark_write_tfrecord(cluster.range(100), own_disks[0])
 
 

@@ -257,7 +257,7 @@ def test_an_interrupt_cancels_the_job_and_cleans_up(spark, tmp_path, capsys):
 @pytest.mark.parametrize(
     ("prelude", "message"),
     [
-        ("sys.modules['numba'] = None", 'lacks the module "numba"'),
+        ("sys.path.insert(0, '{folder}')", 'lacks the module "numba"'),
         ("sys.version_info = (3, 11, *sys.version_info[2:])", "executors run Python 3.11"),
     ],
 )
@@ -266,6 +266,8 @@ def test_a_wrong_python_on_executors_gets_one_message(
 ):
     spark_write_tfrecord(spark.range(1), tmp_path / "warm")
     python = tmp_path / "python"
+    (tmp_path / "numba.py").write_text("raise ModuleNotFoundError(\"No module named 'numba'\")")
+    prelude = prelude.format(folder=tmp_path)
     daemon = f"import sys, pyspark.daemon; {prelude}; pyspark.daemon.manager()"
     python.write_text(f'#!/bin/sh\nexec python -c "{daemon}"\n')
     python.chmod(0o755)

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from sparktfrecord.codec.buffers import bitmap, spacious
+from sparktfrecord.codec.kernels import cells as cell
 from sparktfrecord.codec.kernels import gather, keys, parse
 from sparktfrecord.codec.kernels.fields import MALFORMED
 from sparktfrecord.codec.kernels.wire import SLACK_BYTES
@@ -20,9 +21,9 @@ NOT_AN_EXAMPLE = (
 )
 _PROBLEMS = {
     MALFORMED: (NOT_AN_EXAMPLE, RecordError),
-    parse.NOT_AN_EXAMPLE: (NOT_AN_EXAMPLE, RecordError),
-    parse.MIXED_STEP_KINDS: ("the steps of one feature list hold different kinds.", RecordError),
-    parse.STEPS_ARE_NOT_SCALARS: (
+    cell.NOT_AN_EXAMPLE: (NOT_AN_EXAMPLE, RecordError),
+    cell.MIXED_STEP_KINDS: ("the steps of one feature list hold different kinds.", RecordError),
+    cell.STEPS_ARE_NOT_SCALARS: (
         "a feature list has steps that are not single values. "
         "In `schema`, make it an array of arrays.",
         SchemaError,
@@ -119,7 +120,7 @@ class Parser:
         shape = (self.slots, last - first)
         words = spacious(2 * shape[0] * shape[1], np.int64)[: 2 * shape[0] * shape[1]]
         words.fill(0)
-        cells = words.view(parse.CELL).reshape(shape)
+        cells = words.view(cell.CELL).reshape(shape)
         data, offsets = records.data, records.offsets[first : last + 1]
         row, unsound = 0, []
         while row < shape[1]:
@@ -128,7 +129,7 @@ class Parser:
             )
             # What looks like a key in an unsound record is none.
             new_keys = self._new_keys[:found]
-            if status not in (parse.DONE, parse.NEW_KEYS):
+            if status not in (cell.DONE, cell.NEW_KEYS):
                 new_keys = new_keys[new_keys[:, 1] < offsets[row]]
             if len(new_keys):
                 garbled = self._add_keys(data, new_keys)
@@ -136,7 +137,7 @@ class Parser:
                     return None
                 status, row = MALFORMED, int(offsets.searchsorted(garbled, "right")) - 1
                 cells[:, row:] = 0
-            if status != parse.DONE:
+            if status != cell.DONE:
                 reason, error_type = _PROBLEMS[status]
                 if skipped is None or error_type is not RecordError:
                     raise BadRecord(first + row, reason, error_type)
@@ -172,6 +173,6 @@ class Parser:
         no_key_yet = (keys.NOT_FOUND, 0, 0, 0, 0, 0)
         table = np.array([*entries, no_key_yet], keys.KEY)
         key_bytes = np.frombuffer(text + bytes(SLACK_BYTES), np.uint8)
-        buckets = np.full(4 << len(table).bit_length(), keys.NOT_FOUND, np.int64)
+        buckets = np.full(max(1024, 4 << len(table).bit_length()), keys.NOT_FOUND, np.int64)
         keys.fill_buckets(table[:-1], key_bytes, buckets)
         return table, key_bytes, buckets

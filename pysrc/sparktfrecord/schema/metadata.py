@@ -50,7 +50,7 @@ def load_metadata(content: bytes, source: str) -> Any:
         except DecodeError:
             pass
         raise SchemaError(
-            f"{source} is not a TensorFlow Metadata schema, in binary or as UTF-8 text: {text_error}"
+            f"{source} is not a TensorFlow Metadata schema, binary or UTF-8: {text_error}"
         ) from None
 
 

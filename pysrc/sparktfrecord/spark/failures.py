@@ -32,19 +32,19 @@ def short_errors() -> Iterator[None]:
 def shorten(trace: str) -> errors.TFRecordError:
     driver = f"{sys.version_info.major}.{sys.version_info.minor}"
     remedy = (
-        f"Point PYSPARK_PYTHON, before connecting, at a Python {driver} on the executors that has "
-        f"{_LIBRARIES}."
+        f"They need Python {driver} with {_LIBRARIES}: install what is missing, or point "
+        "PYSPARK_PYTHON at such a Python before connecting."
     )
     if own := _OWN_ERROR.search(trace):
         error: errors.TFRecordError = getattr(errors, own[1])(own[2])
         return error
     if other := _OTHER_PYTHON.search(trace):
         return errors.SetupError(
-            f"The executors run Python {other[1]}.{other[2]}, but the driver runs {driver}. {remedy}"
+            f"The executors run Python {other[1]}.{other[2]}, but the driver {driver}. {remedy}"
         )
     if missing := _MISSING_MODULE.search(trace):
         return errors.SetupError(
-            f'The executors\' Python lacks the module "{missing[1]}". Install it there. Or else: {remedy}'
+            f'The executors\' Python lacks the module "{missing[1]}". {remedy}'
         )
     if absent := _NO_PYTHON.search(trace):
         return errors.SetupError(f'The executors have no Python at "{absent[1]}". {remedy}')

@@ -17,7 +17,7 @@ from sparktfrecord.spark.jobs import SparkWorkers
 from sparktfrecord.storage.commit import Write, settle
 from sparktfrecord.storage.locations import Location, PathLike, Resolver
 from sparktfrecord.storage.staging import Staged
-from sparktfrecord.storage.write_options import WriteOptions
+from sparktfrecord.storage.write_options import OVERWRITE, WriteOptions
 
 _ROUNDS = 10
 # Each task holds its slot this long, so that the others land on other hosts.
@@ -44,6 +44,7 @@ class HostWrite(Write):
     def __init__(self, target: Location, options: WriteOptions, workers: SparkWorkers) -> None:
         super().__init__(target, options)
         self._workers: SparkWorkers | None = workers
+        self._is_one_host = workers.are_on_driver
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_workers": None}
@@ -51,10 +52,10 @@ class HostWrite(Write):
     def __exit__(
         self, kind: type | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        super().__exit__(kind, error, trace)
-        if error is not None:
+        if error is not None and not self._is_one_host:
             with contextlib.suppress(TFRecordError):
                 self._on_every_host(self._discard_here)
+        super().__exit__(kind, error if self._is_one_host else None, trace)
 
     def stage(self, batches: Iterable[pa.RecordBatch]) -> Staged:
         # Nothing is published until all tasks are done, so any data here is older.
@@ -69,32 +70,40 @@ class HostWrite(Write):
             return
         whole = self.describe(tasks)
         shards = [shard for task in tasks for shard in task.shards]
-        if not self.unseen(shards):
-            self.publish(shards, whole)
-            return
         publish = partial(self._publish_here, tasks, whole)
-        waiting = {shard.name for shard in shards} - publish()
+        if self.unseen(shards):
+            waiting = {shard.name for shard in shards} - publish()
+        else:
+            self.publish(shards, whole)
+            waiting = set()
+            # Other hosts may still hold old shards that an overwrite must remove.
+            if self.options.mode != OVERWRITE or self._is_one_host:
+                return
         for _ in range(_ROUNDS):
             waiting = waiting.difference(*self._on_every_host(publish))
             if not waiting:
                 return
         raise PathError(
             f"{len(waiting)} of {len(shards)} shards of {self.target} are on hosts that Spark no "
-            'longer reaches; the other hosts have published theirs. Write again with mode = "overwrite".'
+            "longer reaches, and the other hosts have published theirs. Write again with "
+            'mode = "overwrite".'
         )
 
     def _publish_here(self, tasks: Sequence[Staged], whole: Description) -> set[str]:
         """Publish the shards on this host, and return their names."""
-        try:
-            # Of the tasks that land here, only one gets to make this folder.
-            Path((self.staging / "publisher").path).mkdir()
-        except (FileExistsError, FileNotFoundError):
+        if self.has_committed or not self.folder.exists():
             return set()
         try:
-            unseen = {shard.name for shard in self.unseen([s for one in tasks for s in one.shards])}
-            own = [task for task in tasks if task.shards and task.shards[0].name not in unseen]
+            # Of the tasks that land here, only one gets to make this folder.
+            Path((self.staging / "publisher").path).mkdir(parents=True)
+        except FileExistsError:
+            return set()
+        try:
+            unseen = set(self.unseen([shard for task in tasks for shard in task.shards]))
+            own = [task for task in tasks if task.shards and task.shards[0] not in unseen]
             shards = [shard for task in own for shard in task.shards]
-            if shards:
+            replaces_old = self.options.mode == OVERWRITE and self._has_data()
+            if (shards or replaces_old) and not self.has_committed:
                 profiles = merge_profiles(task.profiles for task in own)
                 records = sum(shard.contents.records for shard in shards)
                 self.publish(shards, Description(whole.layout, profiles, records))

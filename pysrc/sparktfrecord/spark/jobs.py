@@ -37,6 +37,10 @@ class SparkWorkers(Workers):
     def count(self) -> int:
         return parallelism(self._spark)
 
+    @property
+    def are_on_driver(self) -> bool:
+        return is_classic(self._spark) and self._spark.sparkContext._jsc.sc().isLocal()
+
     def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
         numbers = task_numbers(self._spark, len(tasks))
         return self.map_partitions(numbers, partial(_run_numbered, function, tasks))

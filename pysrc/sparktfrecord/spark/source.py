@@ -38,33 +38,36 @@ class TFRecordSource(DataSource):
         return cls.format_name
 
     def schema(self) -> StructType:
-        self._inferred = self._open(None)
-        return self._inferred.task_reader.spark_schema
+        from sparktfrecord.spark.read import TaskReader
+
+        dataset = self._open(None)
+        self._splits = {(shard.location, shard.size): shard.splits for shard in dataset.shards}
+        return TaskReader.of(dataset).spark_schema
 
     def reader(self, schema: StructType) -> "_Reader":
-        inferred = vars(self).get("_inferred")
-        is_ours = inferred is not None and inferred.task_reader.spark_schema == schema
-        return inferred if inferred and is_ours else self._open(schema)
-
-    def _open(self, schema: StructType | None) -> "_Reader":
         from sparktfrecord.spark.read import TaskReader
-        from sparktfrecord.storage.dataset import open_dataset
         from sparktfrecord.storage.stretches import divide_shards
+
+        dataset, scanned = self._open(schema), vars(self).get("_splits", {})
+        for shard in dataset.shards:
+            shard.splits = shard.splits or scanned.get((shard.location, shard.size), ())
+        tasks = divide_shards(dataset.shards, pa.cpu_count(), _TASK_BYTES)
+        return _Reader(TaskReader.of(dataset), tasks)
+
+    def _open(self, schema: StructType | None) -> Any:
+        from sparktfrecord.storage.dataset import open_dataset
 
         options = self.options
         if "paths" in options:
             paths = json.loads(options["paths"]) + ([options["path"]] if "path" in options else [])
         else:
             paths = [self._path()]
-        dataset = open_dataset(
+        return open_dataset(
             paths,
             schema or options.get("schema"),
             options.get("recordType"),
             schema.names if schema else _listed(options.get("columns")),
             resolver=self._resolver(),
-        )
-        return _Reader(
-            TaskReader.of(dataset), divide_shards(dataset.shards, pa.cpu_count(), _TASK_BYTES)
         )
 
     def writer(self, schema: StructType, overwrite: bool) -> "_Writer":
@@ -94,7 +97,10 @@ class TFRecordSource(DataSource):
 
     def _path(self) -> str:
         if "path" not in self.options:
-            raise ArgumentError('No path is given. Pass one to load() or save(), or set "path".')
+            raise ArgumentError(
+                "No path is given. Pass one to load() or save(). In SQL use CREATE TEMPORARY VIEW, "
+                "since Spark keeps a catalog table's options from a Python data source."
+            )
         return str(self.options["path"])
 
     def _resolver(self) -> Any:

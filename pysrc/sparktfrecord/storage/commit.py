@@ -40,15 +40,23 @@ class Write:
     # S3 publishes by copying, which it refuses for an object past 5 GiB.
     max_shard_bytes: int | None = 3 << 30
 
-    def __init__(self, target: Location, options: WriteOptions, write_id: str | None = None):
+    def __init__(self, target: Location, options: WriteOptions) -> None:
         self.target, self.options = target, options
         self.folder = target
-        self.id = write_id or control.new_write_id()
+        self.id = control.new_write_id()
         self._new_folders: list[Location] = []
+        self._drafted = False
 
     @property
     def staging(self) -> Location:
-        return control_file(self.folder, self.id, STAGING)
+        return self._control(STAGING)
+
+    @property
+    def has_committed(self) -> bool:
+        return self._control(MANIFEST).exists()
+
+    def _control(self, role: str) -> Location:
+        return control_file(self.folder, self.id, role)
 
     def is_wanted(self) -> bool:
         """Apply the save mode: raise if it forbids the write, and return False if it skips it."""
@@ -76,16 +84,24 @@ class Write:
     def __exit__(
         self, kind: type | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
+        was_overtaken = isinstance(error, PathError) and not (
+            self.staging.exists() and self._drafted == self._control(DRAFT).exists()
+        )
         settle(self.folder, self.id)
         for folder in self._new_folders:
             folder.delete_if_empty()
+        if was_overtaken and not isinstance(error, PathExistsError):
+            raise PathError(
+                f"Another write took over {self.target} first, so this one published nothing. "
+                "Run it again if you still want it."
+            ) from None
 
     def stage(self, batches: Iterable[pa.RecordBatch]) -> Staged:
         """Do one task's share, here or on an executor."""
         if not self.staging.exists():
             raise PathError(
-                f"This task cannot see the folder that the driver made in {self.target}. Executors "
-                'and the driver must share that storage: use a shared path, or write_locality = "local".'
+                f"A task cannot see the folder that the driver made in {self.target}. Executors "
+                'must share that storage with the driver, or use write_locality = "local".'
             )
         return stage(batches, self.staging, self.options, self.max_shard_bytes)
 
@@ -109,21 +125,15 @@ class Write:
         self.publish([shard for task in tasks for shard in task.shards], self.describe(tasks))
 
     def publish(self, shards: Sequence[StagedShard], description: Description) -> None:
-        if not self.staging.exists():
-            raise self._superseded()
         if unseen := self.unseen(shards):
             raise PathError(
                 f"{len(unseen)} of the {len(shards)} files that tasks wrote under {self.target} "
                 "are missing there, so nothing was published. Executors must write to storage "
                 'that the driver sees too: use a shared path, or write_locality = "local".'
             )
-        shards = shards or [stage_empty_shard(self.staging, self.options.compression)]
-        try:
-            self._commit(shards, description)
-        except PathError:
-            if not self.staging.exists():
-                raise self._superseded() from None
-            raise
+        self._commit(
+            shards or [stage_empty_shard(self.staging, self.options.compression)], description
+        )
 
     def _commit(self, shards: Sequence[StagedShard], description: Description) -> None:
         digits = max(5, len(str(len(shards))))
@@ -137,6 +147,7 @@ class Write:
         if mode in (ERROR, IGNORE) and not self.is_wanted():
             return
         self._put(DRAFT, dump_manifest(manifest))
+        self._drafted = True
         self._settle_other_writes()
         if mode == APPEND:
             self._check_appendable(description)
@@ -152,14 +163,12 @@ class Write:
             self.folder.is_local,
         )
         # The commit. It fails if another write has taken the draft away.
-        control_file(self.folder, self.id, DRAFT).move_to(
-            control_file(self.folder, self.id, MANIFEST)
-        )
+        self._control(DRAFT).move_to(self._control(MANIFEST))
 
     def _put(self, role: str, content: bytes) -> None:
         """Make a control file appear whole."""
         (self.staging / role).write_bytes(content)
-        (self.staging / role).move_to(control_file(self.folder, self.id, role))
+        (self.staging / role).move_to(self._control(role))
 
     def _settle_other_writes(self) -> None:
         entries = {entry.base_name: entry for entry in self.folder.entries()}
@@ -175,12 +184,6 @@ class Write:
                 is_over = control.age_seconds(write) > _ABANDONED_SECONDS
             if is_over or MANIFEST in roles or (JOURNAL in roles and DRAFT not in roles):
                 settle(self.folder, write)
-
-    def _superseded(self) -> PathError:
-        return PathError(
-            f"Another write took over {self.target} first, so this one published nothing. "
-            "Run it again if you still want it."
-        )
 
     def _has_data(self) -> bool:
         return bool(self.target.info().is_file) or consistently(
@@ -231,8 +234,8 @@ class SingleFileWrite(Write):
                 f"{target} names a single file, which cannot be appended to or split. "
                 "Write to a folder to append, or for `partition_by` or `max_records_per_file`."
             )
-        super().__init__(target, options, control.new_write_id(target.name))
-        self.folder = target.parent
+        super().__init__(target, options)
+        self.folder, self.id = target.parent, control.new_write_id(target.name)
 
     def _has_data(self) -> bool:
         return self.target.exists()

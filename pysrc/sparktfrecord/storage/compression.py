@@ -68,7 +68,7 @@ def detect(file: pa.NativeFile) -> str:
 
 @cache
 def check_zstd() -> None:
-    """Some builds of TensorFlow lend their own zstd to a pyarrow loaded later, which then crashes."""
+    """Some TensorFlow builds lend their own zstd to a pyarrow loaded later, which crashes it."""
     try:
         packed = pa.BufferReader(pa.compress(b"probe", "zstd"))
         is_sound = pa.CompressedInputStream(packed, "zstd").read() == b"probe"

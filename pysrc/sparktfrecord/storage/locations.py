@@ -34,6 +34,7 @@ _BUCKET_SCHEMES = {"s3": "s3", "s3a": "s3", "s3n": "s3", "gs": "gs", "gcs": "gs"
 USER_SETTING = "user.name"
 _HADOOP_SCHEMES = ("hdfs", "viewfs")
 _REMOTE_REQUESTS_AT_ONCE = 16
+_DELETE_ATTEMPTS = 10
 
 
 @dataclass(frozen=True)
@@ -123,14 +124,18 @@ class Location:
 
     def delete(self, is_folder: bool = False) -> None:
         """Delete this, unless someone else already has."""
+        remove = self.filesystem.delete_dir if is_folder else self.filesystem.delete_file
         with self.explained("delete"):
-            try:
-                (self.filesystem.delete_dir if is_folder else self.filesystem.delete_file)(
-                    self.path
-                )
-            except OSError:
-                if self.exists():
-                    raise
+            # A folder can gain or lose files while it is being deleted.
+            for attempts_left in reversed(range(_DELETE_ATTEMPTS)):
+                try:
+                    remove(self.path)
+                    return
+                except OSError:
+                    if not self.exists():
+                        return
+                    if not attempts_left:
+                        raise
 
     def delete_if_empty(self) -> None:
         # Only a local folder can be removed with no risk to a file that has just arrived.

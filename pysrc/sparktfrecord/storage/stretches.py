@@ -26,7 +26,7 @@ def stretches_of(shard: Shard) -> list[Stretch]:
 def divide(
     items: Sequence[Item], size_of: Callable[[Item], int], workers: int, max_task_bytes: int
 ) -> list[list[Item]]:
-    """Group items, in order, into even tasks: a multiple of `workers` where there is enough work."""
+    """Group items, in order, into even tasks: a multiple of `workers`, given enough work."""
     costs = [size_of(item) + _OPEN_COST_BYTES for item in items]
     total = sum(costs)
     rounds = -(-total // (workers * max_task_bytes))

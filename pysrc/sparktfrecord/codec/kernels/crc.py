@@ -11,6 +11,9 @@ from numba.extending import intrinsic
 
 from sparktfrecord.codec.kernels.jit import helper, inlined
 from sparktfrecord.codec.kernels.machine import INT64, load_8, load_64, shift_right
+from sparktfrecord.codec.kernels.wire import FOOTER_BYTES, HEADER_BYTES
+
+CHECKSUMS_AT_ONCE = 4
 
 _POLYNOMIAL = 0x82F63B78
 _MASK_DELTA = 0xA282EAD8
@@ -90,12 +93,46 @@ def length_checksum(length: int) -> int:
     return _masked(_add_word(_LOW_32, length))
 
 
+@inlined
+def _payload(offsets: np.ndarray, index: int, origin: int) -> tuple[int, int]:
+    start = offsets[index] - origin + HEADER_BYTES
+    return start, offsets[index + 1] - origin - FOOTER_BYTES
+
+
 @helper
-def payload_checksum(data: np.ndarray, start: int, size: int) -> int:
-    crc = _LOW_32
-    words = size >> 3
-    for word in range(words):
-        crc = _add_word(crc, load_64(data, start + 8 * word))
-    for position in range(start + 8 * words, start + size):
-        crc = _add_byte(crc, load_8(data, position))
+def _finish(crc: int, data: np.ndarray, start: int, end: int) -> int:
+    while end - start >= 8:
+        crc, start = _add_word(crc, load_64(data, start)), start + 8
+    while start < end:
+        crc, start = _add_byte(crc, load_8(data, start)), start + 1
     return _masked(crc)
+
+
+@helper
+def payload_checksums(
+    data: np.ndarray, offsets: np.ndarray, origin: int, first: int, last: int
+) -> tuple[int, int, int, int]:
+    """Checksum frame `first` and the three after it, or `last` again in place of those past it.
+
+    Each step of a CRC waits for the one before, so four side by side take the time of one.
+    """
+    start_a, end_a = _payload(offsets, first, origin)
+    start_b, end_b = _payload(offsets, min(first + 1, last), origin)
+    start_c, end_c = _payload(offsets, min(first + 2, last), origin)
+    start_d, end_d = _payload(offsets, min(first + 3, last), origin)
+    if first == last:
+        alone = _finish(_LOW_32, data, start_a, end_a)
+        return alone, alone, alone, alone
+    shared = min(end_a - start_a, end_b - start_b, end_c - start_c, end_d - start_d) & ~7
+    crc_a = crc_b = crc_c = crc_d = _LOW_32
+    for word in range(shared >> 3):
+        crc_a = _add_word(crc_a, load_64(data, start_a + 8 * word))
+        crc_b = _add_word(crc_b, load_64(data, start_b + 8 * word))
+        crc_c = _add_word(crc_c, load_64(data, start_c + 8 * word))
+        crc_d = _add_word(crc_d, load_64(data, start_d + 8 * word))
+    return (
+        _finish(crc_a, data, start_a + shared, end_a),
+        _finish(crc_b, data, start_b + shared, end_b),
+        _finish(crc_c, data, start_c + shared, end_c),
+        _finish(crc_d, data, start_d + shared, end_d),
+    )

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sparktfrecord.codec.kernels.crc import length_checksum, payload_checksum
+from sparktfrecord.codec.kernels.crc import CHECKSUMS_AT_ONCE, length_checksum, payload_checksums
 from sparktfrecord.codec.kernels.jit import helper, inlined, kernel
 from sparktfrecord.codec.kernels.machine import (
     copy_bytes,
@@ -253,11 +253,16 @@ def _put_lists(
 
 
 @helper
-def _put_frame(out: np.ndarray, start: int, end: int) -> None:
-    size = end - start - FRAME_BYTES
-    store_64(out, start, size)
-    store_32(out, start + LENGTH_BYTES, length_checksum(size))
-    store_32(out, end - FOOTER_BYTES, payload_checksum(out, start + HEADER_BYTES, size))
+def _put_frames(
+    out: np.ndarray, offsets: np.ndarray, origin: int, first_row: int, last_row: int
+) -> None:
+    for group in range(first_row, last_row, CHECKSUMS_AT_ONCE):
+        checksums = payload_checksums(out, offsets, origin, group, last_row - 1)
+        for row in range(group, min(group + CHECKSUMS_AT_ONCE, last_row)):
+            start, end = offsets[row] - origin, offsets[row + 1] - origin
+            store_64(out, start, end - start - FRAME_BYTES)
+            store_32(out, start + LENGTH_BYTES, length_checksum(end - start - FRAME_BYTES))
+            store_32(out, end - FOOTER_BYTES, checksums[row - group])
 
 
 @kernel
@@ -298,8 +303,7 @@ def write_examples(
                     _put_lists(out, cursors, source, first_row, block_end)
                 else:
                     _put_scalars(out, cursors, source, first_row, block_end)
-        for row in range(first_row, block_end):
-            _put_frame(out, offsets[row] - origin, offsets[row + 1] - origin)
+        _put_frames(out, offsets, origin, first_row, block_end)
         first_row = block_end
 
 
@@ -312,7 +316,7 @@ def write_payloads(
     for row in range(first_row, last_row):
         start, size = _span(source.byte_offsets, row)
         copy_bytes(out, offsets[row] - origin + HEADER_BYTES, source.values, start, size)
-        _put_frame(out, offsets[row] - origin, offsets[row + 1] - origin)
+    _put_frames(out, offsets, origin, first_row, last_row)
 
 
 @kernel

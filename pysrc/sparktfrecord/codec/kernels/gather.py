@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from sparktfrecord.codec.kernels.cells import IN_SCRATCH, KIND_BITS
 from sparktfrecord.codec.kernels.fields import read_varint
 from sparktfrecord.codec.kernels.jit import inlined, kernel
 from sparktfrecord.codec.kernels.machine import copy_bytes, load_8, signed, store_32, store_64
-from sparktfrecord.codec.kernels.parse import IN_SCRATCH, KIND_BITS
 from sparktfrecord.codec.kernels.wire import FOOTER_BYTES, HEADER_BYTES
 
 # The columns of a tally. KINDS has bit k set if a cell has kind k.

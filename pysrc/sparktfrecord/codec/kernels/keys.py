@@ -3,7 +3,7 @@
 import numpy as np
 
 from sparktfrecord.codec.kernels.fields import low_bytes
-from sparktfrecord.codec.kernels.jit import helper, inlined, kernel
+from sparktfrecord.codec.kernels.jit import inlined, kernel
 from sparktfrecord.codec.kernels.machine import load_64, shift_right
 
 CONTEXT = 0
@@ -38,7 +38,9 @@ def _first_bucket(buckets: np.ndarray, data: np.ndarray, start: int, size: int) 
 
 
 @inlined
-def is_key(table: Table, index: int, section: int, data: np.ndarray, start: int, size: int) -> bool:
+def _is_key(
+    table: Table, index: int, section: int, data: np.ndarray, start: int, size: int
+) -> bool:
     keys, text, _ = table
     key = keys[np.uint64(index)]
     if key.size != size or key.section != section:
@@ -52,15 +54,23 @@ def is_key(table: Table, index: int, section: int, data: np.ndarray, start: int,
     return difference & low_bytes(size - done) == 0
 
 
-@helper
-def find_key(table: Table, section: int, data: np.ndarray, start: int, size: int) -> int:
-    buckets = table[2]
+@inlined
+def key_after(
+    table: Table, previous: int, section: int, data: np.ndarray, start: int, size: int
+) -> int:
+    """Find a key, trying first the one that came after `previous` last time."""
+    keys, _, buckets = table
+    index = keys[np.uint64(previous)].successor
+    if _is_key(table, index, section, data, start, size):
+        return index
     bucket = _first_bucket(buckets, data, start, size)
-    while buckets[bucket] != NOT_FOUND:
-        if is_key(table, buckets[bucket], section, data, start, size):
-            break
+    while load_64(buckets, 8 * bucket) != NOT_FOUND:
+        found = load_64(buckets, 8 * bucket)
+        if _is_key(table, found, section, data, start, size):
+            keys[np.uint64(previous)].successor = found
+            return found
         bucket = (bucket + 1) & (len(buckets) - 1)
-    return buckets[bucket]
+    return NOT_FOUND
 
 
 @kernel

@@ -1,0 +1,50 @@
+"""Where the peers come from. Neither is in the project's environment."""
+
+import os
+import subprocess
+import sys
+
+from timing import CACHE
+
+CONNECTOR = "com.linkedin.spark.datasources.tfrecord.DefaultSource"
+CONNECTOR_PACKAGE = "com.linkedin.sparktfrecord:spark-tfrecord_2.13:0.7.0"
+TFX_BSL = "tfx-bsl==1.21.0"
+
+
+def tfx_bsl_coders():
+    """Install only its compiled coders, which need no more than pyarrow."""
+    folder = CACHE / TFX_BSL
+    if not folder.exists():
+        command = ["pip", "install", "--quiet", "--no-deps", "--target", str(folder), TFX_BSL]
+        subprocess.run([sys.executable, "-m", *command], check=True, timeout=600)
+    sys.path.append(str(folder))
+    from tfx_bsl.cc.tfx_bsl_extension import coders
+
+    return coders
+
+
+def connector_setting():
+    if jar := os.environ.get("SPARK_TFRECORD_JAR"):
+        return {"spark.jars": jar}
+    return {"spark.jars.packages": CONNECTOR_PACKAGE}
+
+
+def spark_session(with_connector=True):
+    """Return a session, and whether it has the connector."""
+    from pyspark.errors import PySparkRuntimeError
+    from pyspark.sql import SparkSession
+
+    settings = {
+        "spark.driver.memory": "4g",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.log.level": "ERROR",
+    }
+    try:
+        extra = connector_setting() if with_connector else {}
+        builder = SparkSession.Builder().master("local[2]").config(map=settings | extra)
+        return builder.getOrCreate(), with_connector
+    except PySparkRuntimeError:
+        if not with_connector:
+            raise
+        print(f"| {CONNECTOR_PACKAGE} is out of reach: set SPARK_TFRECORD_JAR | | | | | |")
+        return spark_session(with_connector=False)

@@ -1,0 +1,47 @@
+"""Runs the benchmarks named, or all of them, each in its own process. See docs/benchmarks.md."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import workloads
+from timing import CACHE, HEADER, SCALE
+
+HERE = Path(__file__).parent
+SUITES = ["one_core", "spark_write", "cold_start", "spark_read", "from_r", "worker_memory"]
+TIME_LIMIT_SECONDS = 3600
+
+
+def connector_jars():
+    """The JAR given, or what an earlier suite's Spark fetched."""
+    if jar := os.environ.get("SPARK_TFRECORD_JAR"):
+        return [jar]
+    fetched = list(Path.home().glob(".ivy2*/jars/*spark-tfrecord*.jar"))
+    return [str(jar) for jar in fetched[0].parent.glob("*.jar")] if fetched else []
+
+
+def command(suite):
+    if suite != "from_r":
+        return [sys.executable, HERE / f"{suite}.py"]
+    folders = [workloads.parquet_folder(CACHE, name, SCALE) for name in workloads.ROWS]
+    return ["Rscript", HERE / "from_r.R", CACHE / "out", *folders, *connector_jars()]
+
+
+def main(suites):
+    if unknown := set(suites) - set(SUITES):
+        sys.exit(f"No benchmark is named {', '.join(unknown)}. Choose from {', '.join(SUITES)}.")
+    CACHE.mkdir(parents=True, exist_ok=True)
+    print(HEADER, flush=True)
+    log = CACHE / "log.txt"
+    with log.open("w") as messages:
+        for suite in suites:
+            result = subprocess.run(
+                command(suite), cwd=CACHE, stderr=messages, timeout=TIME_LIMIT_SECONDS
+            )
+            if result.returncode:
+                sys.exit(f"{suite} failed. See {log}.")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or SUITES)

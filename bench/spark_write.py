@@ -1,0 +1,69 @@
+"""Writing from Spark, against spark-tfrecord."""
+
+from functools import partial
+
+import workloads
+from peers import CONNECTOR, spark_session
+from sparktfrecord import spark_write_tfrecord
+from sparktfrecord.spark.session import with_defaults
+from timing import CACHE, SCALE, compare, folder_bytes, remove, row
+
+OUT = CACHE / "out"
+GZIP = "org.apache.hadoop.io.compress.GzipCodec"
+PLAIN_TARGETS = {"clicks": "6x", "embeddings": "3x", "images": "2.5x"}
+COMPUTED_TARGETS = {"clicks": "2x", "embeddings": "2x", "images": "1x"}
+
+
+def computed(table, name):
+    """Keep nine rows in ten, and add a column."""
+    key = workloads.KEYS[name]
+    return table.filter(f"{key} % 10 != 0").selectExpr("*", f"{key} * 2 AS derived")
+
+
+def hand_off(table):
+    def ignore(batches):
+        for _ in batches:
+            pass
+        yield from ()
+
+    settings = {"spark.sql.execution.arrow.maxBytesPerBatch": str(4 << 20)}
+    with with_defaults(table.sparkSession, settings):
+        table.mapInArrow(ignore, "nothing int").collect()
+
+
+def main():
+    spark, has_connector = spark_session()
+    sizes = {}
+
+    def ours(table, compression=None):
+        spark_write_tfrecord(table, OUT, compression=compression)
+        sizes["ours"] = folder_bytes(OUT)
+
+    def connector(table, **options):
+        table.write.format(CONNECTOR).options(**options).save(str(OUT))
+        sizes["peer"] = folder_bytes(OUT)
+
+    def against_connector(label, table, target, codec=None):
+        peer = partial(connector, table, **({"codec": codec} if codec else {}))
+        job = partial(ours, table, codec)
+        compare(label, "spark-tfrecord", job, peer if has_connector else None, target, clear)
+
+    clear = partial(remove, OUT)
+    for name in workloads.ROWS:
+        table = spark.read.parquet(str(workloads.parquet_folder(CACHE, name, SCALE)))
+        against_connector(f"Parquet to TFRecord, {name}", table, PLAIN_TARGETS[name])
+        table = computed(table, name)
+        against_connector(f"Computed table, {name}", table, COMPUTED_TARGETS[name])
+        floor = partial(hand_off, table)
+        compare("The same", "Spark's hand-off alone", partial(ours, table), floor, "0.87x", clear)
+        if name == "clicks":
+            against_connector("Computed clicks, gzip", table, "3x", GZIP)
+            if has_connector:
+                megabytes = f"{sizes['ours'] / 1e6:.0f} MB, {sizes['peer'] / 1e6:.0f} MB"
+                ratio = f"{sizes['ours'] / sizes['peer']:.2f}x as large"
+                row("Its files", "spark-tfrecord", "", megabytes, ratio, "1.25x at most")
+    clear()
+
+
+if __name__ == "__main__":
+    main()

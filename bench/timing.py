@@ -1,0 +1,49 @@
+"""Timing two ways of doing a job in turn, and printing the result as a row of a table."""
+
+import os
+import shutil
+import time
+from pathlib import Path
+
+import platformdirs
+
+CACHE = platformdirs.user_cache_path("sparktfrecord") / "bench"
+SCALE = float(os.environ.get("BENCH_SCALE", "1"))
+WARM_RUNS = int(os.environ.get("BENCH_RUNS", "2"))
+HEADER = (
+    "| Job | Peer | First run: ours, peer (s) | Warm: ours, peer (s) | Ratio | Target |\n"
+    "|---|---|---|---|---|---|"
+)
+
+
+def seconds(job, before=lambda: None):
+    before()
+    start = time.perf_counter()
+    job()
+    return time.perf_counter() - start
+
+
+def compare(label, peer_name, ours, peer, target="", before=lambda: None, runs=WARM_RUNS):
+    """Print first and best warm times, and return our best. With no peer, time ours alone."""
+    sides = [ours] if peer is None else [ours, peer]
+    first, *rest = [[seconds(side, before) for side in sides] for _ in range(1 + runs)]
+    warm = [min(times) for times in zip(*rest, strict=True)]
+    ratio = "no peer" if peer is None else f"{warm[1] / warm[0]:.2f}x"
+    row(label, peer_name, pair(first), pair(warm), ratio, target)
+    return warm[0]
+
+
+def pair(times):
+    return ", ".join(f"{time:.3g}" for time in times)
+
+
+def row(*cells):
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def folder_bytes(folder: Path):
+    return sum(file.stat().st_size for file in folder.glob("part-*"))
+
+
+def remove(folder: Path):
+    shutil.rmtree(folder, ignore_errors=True)
