@@ -1,5 +1,5 @@
 as_arrow_table <- function(x, call = caller_env()) {
-  columns <- Map(as_arrow, unname(x), names(x), list(call))
+  columns <- Map(as_arrow, unname(as.list(x)), names(x), list(call))
   core("r.from_r:table", as.list(names(x)), columns, .call = call)
 }
 
@@ -34,7 +34,7 @@ as_arrow <- function(x, column, call) {
   }
 
   if (is.data.frame(x)) {
-    build("struct", as.list(names(x)), lapply(unname(x), inner))
+    build("struct", as.list(names(x)), unname(lapply(x, inner)))
   } else if (length(dim(x)) > 1) {
     build("lists", inner(rep(ncol(x), nrow(x))), inner(merge_first_dims(x)))
   } else if (is.factor(x)) {

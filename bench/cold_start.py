@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 import workloads
 from peers import CONNECTOR, spark_session
@@ -14,7 +15,7 @@ from timing import CACHE, SCALE, pair, row, seconds
 def first_write(side, source):
     spark, has_connector = spark_session(with_connector=side == "peer")
     table = spark.read.parquet(source)
-    with tempfile.TemporaryDirectory(dir=CACHE) as folder:
+    with tempfile.TemporaryDirectory(dir=Path(source).parent) as folder:
         if side == "ours":
             return seconds(lambda: spark_write_tfrecord(table, f"{folder}/out"))
         save = table.write.format(CONNECTOR).save

@@ -9,7 +9,16 @@ import workloads
 from timing import CACHE, HEADER, SCALE
 
 HERE = Path(__file__).parent
-SUITES = ["one_core", "spark_write", "cold_start", "spark_read", "from_r", "worker_memory"]
+SUITES = [
+    "one_core",
+    "spark_write",
+    "cold_start",
+    "spark_read",
+    "from_r",
+    "worker_memory",
+    "training",
+    "training_from_r",
+]
 TIME_LIMIT_SECONDS = 3600
 
 
@@ -22,6 +31,8 @@ def connector_jars():
 
 
 def command(suite):
+    if suite == "training_from_r":
+        return ["Rscript", HERE / f"{suite}.R", HERE]
     if suite != "from_r":
         return [sys.executable, HERE / f"{suite}.py"]
     folders = [workloads.parquet_folder(CACHE, name, SCALE) for name in workloads.ROWS]

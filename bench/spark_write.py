@@ -5,7 +5,8 @@ from functools import partial
 import workloads
 from peers import CONNECTOR, spark_session
 from sparktfrecord import spark_write_tfrecord
-from sparktfrecord.spark.session import with_defaults
+from sparktfrecord.schema.spark_types import schema_from_spark
+from sparktfrecord.spark.hand_off import tuned_hand_off
 from timing import CACHE, SCALE, compare, folder_bytes, remove, row
 
 OUT = CACHE / "out"
@@ -26,8 +27,7 @@ def hand_off(table):
             pass
         yield from ()
 
-    settings = {"spark.sql.execution.arrow.maxBytesPerBatch": str(4 << 20)}
-    with with_defaults(table.sparkSession, settings):
+    with tuned_hand_off(table.sparkSession, schema_from_spark(table.schema.jsonValue())):
         table.mapInArrow(ignore, "nothing int").collect()
 
 

@@ -11,6 +11,8 @@ ROWS = {"clicks": 2_000_000, "embeddings": 600_000, "images": 16_000}
 KEYS = {"clicks": "int_13", "embeddings": "id", "images": "label"}
 FILES = 4
 IMAGE_BYTES = 50_000
+LANDMARK_SAMPLES = 4096
+POINTS = 543
 
 
 def clicks(rows, random):
@@ -66,3 +68,25 @@ def parquet_folder(root: Path, name: str, scale: float = 1) -> Path:
             pq.write_table(table, draft / f"part-{index}.parquet", write_batch_size=page_rows)
         draft.rename(folder)
     return folder
+
+
+def landmark_labels(root: Path, scale: float = 1) -> Path:
+    """A table of labels and a file for each sample, laid out as Kaggle's sign language data."""
+    labels = root / f"landmarks-{scale:g}" / "labels.parquet"
+    if not labels.exists():
+        labels.parent.mkdir(parents=True, exist_ok=True)
+        random, samples = np.random.default_rng(0), int(LANDMARK_SAMPLES * scale)
+        lengths = np.clip(random.lognormal(3.2, 1, samples).astype(int), 2, 500)
+        for index, frames in enumerate(lengths):
+            points = random.random((3, frames, POINTS), np.float32).astype(float)
+            points[:, random.random(frames) < 0.5, -21:] = np.nan  # A hand out of view.
+            table = {
+                "frame": np.repeat(np.arange(frames, dtype=np.int16), POINTS),
+                "landmark_index": np.tile(np.arange(POINTS, dtype=np.int16), frames),
+            }
+            for axis, values in zip("xyz", points, strict=True):
+                table[axis] = pa.array(values.ravel(), from_pandas=True)
+            pq.write_table(pa.table(table), labels.parent / f"{index}.parquet")
+        names = [f"{index}.parquet" for index in range(samples)]
+        pq.write_table(pa.table({"path": names, "sign": random.integers(0, 250, samples)}), labels)
+    return labels

@@ -16,15 +16,19 @@ if TYPE_CHECKING:
     from sparktfrecord.spark.read import spark_read_tfrecord
     from sparktfrecord.spark.register import spark_register_tfrecord
     from sparktfrecord.spark.write import spark_write_tfrecord
+    from sparktfrecord.training.batches import parquet_batches, spark_batches, tfrecord_batches
     from sparktfrecord.training.dataset import tfrecord_dataset
     from sparktfrecord.training.spec import tfrecord_spec
 
 # Imported on first use, so that nobody waits for Spark or TensorFlow without needing them.
 _MODULES = {
+    "parquet_batches": "training.batches",
     "read_tfrecord": "local.read",
+    "spark_batches": "training.batches",
     "spark_read_tfrecord": "spark.read",
     "spark_register_tfrecord": "spark.register",
     "spark_write_tfrecord": "spark.write",
+    "tfrecord_batches": "training.batches",
     "tfrecord_dataset": "training.dataset",
     "tfrecord_info": "local.info",
     "tfrecord_schema": "local.info",
@@ -36,10 +40,13 @@ _EXTRAS = {"spark": ("pyspark", "spark"), "training": ("tensorflow", "tensorflow
 __all__ = [
     "TFRecordError",
     "TFRecordWarning",
+    "parquet_batches",
     "read_tfrecord",
+    "spark_batches",
     "spark_read_tfrecord",
     "spark_register_tfrecord",
     "spark_write_tfrecord",
+    "tfrecord_batches",
     "tfrecord_dataset",
     "tfrecord_info",
     "tfrecord_schema",

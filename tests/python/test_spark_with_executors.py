@@ -1,6 +1,5 @@
 """Separate executor processes, whose Python does not have this package."""
 
-import os
 import uuid
 from pathlib import Path
 
@@ -20,7 +19,7 @@ def own_disks(cluster, tmp_path, monkeypatch):
     folders = set()
     while len(folders) < 2:
         folders |= set(
-            cluster.sparkContext.range(4, numSlices=4).map(lambda _: os.getcwd()).collect()
+            cluster.sparkContext.range(4, numSlices=4).map(lambda _: Path.cwd()).collect()
         )
     name = uuid.uuid4().hex
     return f"/proc/self/cwd/{name}", [Path(folder, name) for folder in folders]

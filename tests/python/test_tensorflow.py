@@ -75,7 +75,7 @@ def test_the_dataset_takes_every_form_of_path_and_knows_its_length(mixed, monkey
 
 
 def test_the_dataset_takes_names_known_only_at_run_time(mixed):
-    files = tf.data.Dataset.list_files(f"{mixed}/part-*", shuffle=False)
+    files = tf.data.Dataset.list_files(f"{mixed}/*", shuffle=False)
     assert numbers(files.flat_map(tfrecord_dataset)) == list(range(6))
     assert numbers(tfrecord_dataset(files)) == list(range(6))
 

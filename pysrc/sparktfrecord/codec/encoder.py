@@ -17,7 +17,7 @@ from sparktfrecord.codec.vectors import BatchTooLarge
 from sparktfrecord.errors import DataLossError, LimitError
 from sparktfrecord.limits import MAX_FACTOR_LEVELS, MAX_RECORD_BYTES
 from sparktfrecord.schema.layout import BYTE_ARRAY, SEQUENCE_EXAMPLE, Feature, Kind, Layout
-from sparktfrecord.schema.profile import Profile, extent_of
+from sparktfrecord.schema.profile import Profile
 
 # Small enough to still be in the processor's cache when it is written or compressed.
 _OUTPUT_BYTES = 1 << 19
@@ -62,19 +62,12 @@ class Encoder:
             yield from self._write_examples(context.table(), feature_lists.table(), rows)
 
     def _add(self, sources: "_Sources", feature: Feature, leaf: Leaf, rows: int) -> None:
-        seen = Profile(vector_size=leaf.vector_size)
         if isinstance(leaf.values, pa.DictionaryArray):
             self.note_levels(feature.name, leaf.values.dictionary)
             leaf.values = dictionary_values(leaf.values)
             if not leaf.offsets:
                 leaf.present = validity(leaf.values)
-        lengths = [np.diff(offsets) for offsets in leaf.offsets]
-        seen.present = rows if leaf.present is None else int(np.count_nonzero(leaf.present))
-        seen.extents = [
-            extent_of(sizes if level or leaf.present is None else sizes[leaf.present])
-            for level, sizes in enumerate(lengths)
-        ]
-        self.profiles[feature.name].add(seen)
+        self.profiles[feature.name].add(leaf.profile(rows))
 
         key = self._keys[feature.name]
         values, byte_offsets = wire_values(leaf.values, feature, self.rounding)
@@ -85,8 +78,8 @@ class Encoder:
         row_starts = list(accumulate(leaf.offsets, lambda outer, inner: inner[outer]))
         sources.add(feature.kind, key, leaf.present, values, byte_offsets, row_starts[-1])
         for level, length_key in enumerate(feature.length_keys):
-            key = self._keys[length_key]
-            sources.add(Kind.INT64, key, leaf.present, lengths[level + 1], None, row_starts[level])
+            key, lengths = self._keys[length_key], np.diff(leaf.offsets[level + 1])
+            sources.add(Kind.INT64, key, leaf.present, lengths, None, row_starts[level])
 
     def note_levels(self, name: str, dictionary: pa.Array) -> None:
         """Add a factor's levels, unused ones too, to its profile."""

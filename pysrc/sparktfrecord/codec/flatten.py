@@ -11,7 +11,7 @@ from sparktfrecord.codec.buffers import list_parts, offsets_from_lengths, validi
 from sparktfrecord.codec.vectors import Vectors
 from sparktfrecord.errors import DataLossError
 from sparktfrecord.schema.layout import Column
-from sparktfrecord.schema.profile import Extent
+from sparktfrecord.schema.profile import Extent, Profile, extent_of
 from sparktfrecord.schema.types import VECTOR
 
 
@@ -26,10 +26,19 @@ class Leaf:
     offsets: tuple[np.ndarray, ...]
     vector_size: Extent = None
 
+    def profile(self, rows: int) -> Profile:
+        extents = [
+            extent_of(sizes if level or self.present is None else sizes[self.present])
+            for level, sizes in enumerate(map(np.diff, self.offsets))
+        ]
+        present = rows if self.present is None else int(np.count_nonzero(self.present))
+        return Profile(present, extents, vector_size=self.vector_size)
 
-def flatten(array: pa.Array, column: Column) -> Iterator[Leaf]:
-    """Yield a leaf for each of `column.features`."""
-    return _Flattener(column, len(array)).leaves(array, column.type, None, ())
+
+def flatten(array: pa.Array, column: Column, may_split: bool = True) -> Iterator[Leaf]:
+    """Yield a leaf for each of `column.features`. With `may_split` it can raise BatchTooLarge."""
+    flattener = _Flattener(column, len(array), may_split and len(array) > 1)
+    return flattener.leaves(array, column.type, None, ())
 
 
 def null_in_array(column: str) -> DataLossError:
@@ -60,6 +69,7 @@ def dictionary_values(array: pa.DictionaryArray) -> pa.Array:
 class _Flattener:
     column: Column
     rows: int
+    may_split: bool
 
     def leaves(
         self,
@@ -112,7 +122,7 @@ class _Flattener:
         self, array: pa.Array, present: np.ndarray | None, offsets: tuple[np.ndarray, ...]
     ) -> Iterator[Leaf]:
         vectors = Vectors(array, self.column.name)
-        parts = vectors.sparse() if self.column.sparse else [vectors.dense(self.rows > 1)]
+        parts = vectors.sparse() if self.column.sparse else [vectors.dense(self.may_split)]
         for part in parts:
             (leaf,) = self.leaves(part, part.type, present, offsets)
             leaf.vector_size = vectors.size_extent() if self.column.sparse else None

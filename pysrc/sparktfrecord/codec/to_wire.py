@@ -35,10 +35,10 @@ def wire_values(
         raise null_in_array(feature.name)
     if feature.kind == Kind.BYTES:
         return bytes_and_offsets(values)
-    return fixed_width_values(_as_int64(values, feature), np.int64), None
+    return fixed_width_values(as_int64(values, feature), np.int64), None
 
 
-def _as_int64(values: pa.Array, feature: Feature) -> pa.Array:
+def as_int64(values: pa.Array, feature: Feature) -> pa.Array:
     if pa.types.is_int64(values.type):
         return values
     try:

@@ -32,6 +32,11 @@ def read(path: Any, schema: Any, **options: Any) -> Node | Callable[[], Node | N
     return next_batch
 
 
+def prototype(source: Any) -> Node:
+    """Return a source's columns with no rows, for tidyselect."""
+    return _table(source.schema.empty_table())
+
+
 def info(path: Any, **options: Any) -> Node:
     found = tfrecord_info(path, **options)
     features = pa.table(

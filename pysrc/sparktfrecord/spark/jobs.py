@@ -15,7 +15,7 @@ from tqdm import tqdm
 
 from sparktfrecord.progress import progress_bar
 from sparktfrecord.spark.failures import short_errors
-from sparktfrecord.spark.session import is_classic, parallelism, prepare
+from sparktfrecord.spark.session import is_classic, parallelism, prepare, runs_on_driver
 from sparktfrecord.spark.worker import after_task
 from sparktfrecord.storage.workers import Workers
 
@@ -32,14 +32,11 @@ class SparkWorkers(Workers):
 
     def __init__(self, spark: SparkSession, label: str, progress: bool | None) -> None:
         self._spark, self._label, self._progress = spark, label, progress
+        self.are_on_driver = runs_on_driver(spark)
 
     @property
     def count(self) -> int:
         return parallelism(self._spark)
-
-    @property
-    def are_on_driver(self) -> bool:
-        return is_classic(self._spark) and self._spark.sparkContext._jsc.sc().isLocal()
 
     def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
         numbers = task_numbers(self._spark, len(tasks))

@@ -1,6 +1,5 @@
 """What we need of a Spark session: a supported version, our code on executors, and its paths."""
 
-import contextlib
 import hashlib
 import json
 import os
@@ -9,7 +8,6 @@ import sys
 import tempfile
 import weakref
 import zipfile
-from collections.abc import Iterator, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -30,6 +28,10 @@ def is_classic(spark: SparkSession) -> bool:
     return "_jsc" in vars(spark)
 
 
+def runs_on_driver(spark: SparkSession) -> bool:
+    return is_classic(spark) and bool(spark.sparkContext._jsc.sc().isLocal())
+
+
 def prepare(spark: SparkSession) -> None:
     """Make a session ready to run our tasks. Only the first call does anything."""
     owner = spark.sparkContext if is_classic(spark) else spark
@@ -40,7 +42,7 @@ def prepare(spark: SparkSession) -> None:
         context = spark.sparkContext
         if "PYSPARK_PYTHON" not in os.environ:
             configured = context.getConf().get("spark.pyspark.python", "")
-            own = sys.executable if str(context.master).startswith("local") else ""
+            own = sys.executable if runs_on_driver(spark) else ""
             context.pythonExec = configured or own or context.pythonExec
         context.addPyFile(_core_archive()[1])
     else:
@@ -69,19 +71,6 @@ def parallelism(spark: SparkSession) -> int:
         return spark.sparkContext.defaultParallelism
     # A Connect client cannot ask, but a range is cut into that many parts.
     return spark.range(1 << 16).selectExpr("spark_partition_id()").distinct().count()
-
-
-@contextlib.contextmanager
-def with_defaults(spark: SparkSession, settings: Mapping[str, str]) -> Iterator[None]:
-    """For a while, apply the settings that the user has not set."""
-    ours = {name: value for name, value in settings.items() if spark.conf.get(name, None) is None}
-    for name, value in ours.items():
-        spark.conf.set(name, value)
-    try:
-        yield
-    finally:
-        for name in ours:
-            spark.conf.unset(name)
 
 
 def hadoop_settings(spark: SparkSession) -> dict[str, str]:

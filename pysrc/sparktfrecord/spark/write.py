@@ -3,24 +3,21 @@
 from collections.abc import Iterable
 from functools import partial
 
-import pyarrow as pa
 from pyspark.sql import DataFrame
 
 from sparktfrecord.errors import ArgumentError
 from sparktfrecord.schema.spark_types import schema_from_spark
 from sparktfrecord.spark.failures import short_errors
+from sparktfrecord.spark.hand_off import tuned_hand_off
 from sparktfrecord.spark.host_disks import HostWrite, is_on_hosts, on_local_disk
 from sparktfrecord.spark.jobs import SparkWorkers
 from sparktfrecord.spark.parquet_direct import DirectReader, NeedsSpark, Piece
 from sparktfrecord.spark.parquet_plan import plain_parquet_scan
-from sparktfrecord.spark.session import prepare, spark_resolver, with_defaults
-from sparktfrecord.spark.versions import release
+from sparktfrecord.spark.session import prepare, spark_resolver
 from sparktfrecord.storage.commit import Write
 from sparktfrecord.storage.locations import PathLike, Resolver
 from sparktfrecord.storage.staging import Staged
 from sparktfrecord.storage.write_options import write_options
-
-_ARROW_BATCH_BYTES = 4 << 20
 
 
 def spark_write_tfrecord(
@@ -99,14 +96,7 @@ def _stage_pieces(reader: DirectReader, write: Write, pieces: list[Piece]) -> St
 
 
 def _stage_through_spark(table: DataFrame, write: Write, workers: SparkWorkers) -> list[Staged]:
-    spark = table.sparkSession
-    settings = {"spark.sql.execution.arrow.maxBytesPerBatch": str(_ARROW_BATCH_BYTES)}
-    # Spark 3.5 can limit a batch only by its rows.
-    if release(spark.version) < (4, 0) and any(
-        feature.depth or feature.type == pa.binary() for feature in write.options.layout.features
-    ):
-        settings = {"spark.sql.execution.arrow.maxRecordsPerBatch": "500"}
     # Tasks take columns by position, and Spark stumbles over names with dots or backticks.
     numbered = table.toDF(*(f"c{position}" for position in range(len(table.columns))))
-    with with_defaults(spark, settings):
+    with tuned_hand_off(table.sparkSession, write.options.layout.schema):
         return workers.map_partitions(numbered, write.stage)

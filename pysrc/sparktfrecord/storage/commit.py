@@ -20,17 +20,13 @@ from sparktfrecord.storage.locations import Location, for_each
 from sparktfrecord.storage.manifest import Manifest, dump_manifest
 from sparktfrecord.storage.record_reader import starts_with_record
 from sparktfrecord.storage.shard_writer import StagedShard
-from sparktfrecord.storage.snapshot import Snapshot, consistently, is_hidden
+from sparktfrecord.storage.snapshot import Snapshot, consistently, is_bookkeeping, is_hidden
 from sparktfrecord.storage.staging import Staged, stage, stage_empty_shard
 from sparktfrecord.storage.write_options import APPEND, ERROR, IGNORE, OVERWRITE, WriteOptions
 
 # An append cannot tell a killed write from a slow one, so it clears only those this old.
 _ABANDONED_SECONDS = 7 * 24 * 3600
 _ABANDONED_PUBLISH_SECONDS = 3600
-# What we, Hadoop, Databricks and desktops leave beside shards.
-_BOOKKEEPING = re.compile(
-    r"\.tfrecord-.*|_SUCCESS|_temporary|_(started|committed)_.*|\..*\.crc|\.DS_Store"
-)
 _SHARD_NAME = re.compile(r"part-.*|.*\.tfrecord.*")
 
 
@@ -198,8 +194,9 @@ class Write:
 
     def _check_appendable(self, description: Description) -> None:
         self._require_folder()
-        existing = written_descriptions(list_shards([self.folder], may_be_empty=True))
-        merge_written([*existing, ("the table to append", description)])
+        if self.folder.exists():
+            existing = written_descriptions(list_shards([self.folder], may_be_empty=True))
+            merge_written([*existing, ("the table to append", description)])
 
     def _replaced_files(self) -> list[str]:
         self._require_folder()
@@ -284,7 +281,7 @@ def settle(folder: Location, write: str) -> None:
 
 
 def _is_replaceable(location: Location, entry: fs.FileInfo) -> bool:
-    if _BOOKKEEPING.fullmatch(location.name):
+    if is_bookkeeping(location.name):
         return True
     if not entry.is_file or is_hidden(location.name):
         return False

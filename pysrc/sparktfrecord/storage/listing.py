@@ -21,7 +21,7 @@ from sparktfrecord.storage.manifest import (
     load_manifest,
 )
 from sparktfrecord.storage.partitions import parse_folder_name
-from sparktfrecord.storage.snapshot import Snapshot, consistently, is_hidden, owners
+from sparktfrecord.storage.snapshot import Snapshot, consistently, is_bookkeeping, is_hidden, owners
 
 _SCHEMA_SUFFIX = ".pbtxt"
 
@@ -34,6 +34,7 @@ class Shard:
     manifest: Manifest | None = None
     contents: Contents | None = None
     # From the manifest or from a scan.
+    records: int | None = None
     splits: tuple[tuple[int, int], ...] = ()
 
 
@@ -73,7 +74,7 @@ class _Lister:
             # A glob such as "**" can reach one file both directly and through its folder.
             by_location = {file[0].location: file for one in matches for file in self._files(*one)}
             files = list(by_location.values())
-            if not files and not may_be_empty and not (len(paths) > 1 and path.exists()):
+            if not files and not ((may_be_empty or len(paths) > 1) and path.exists()):
                 raise self._nothing_at(path)
             found += files
         if not found and not may_be_empty:
@@ -84,11 +85,13 @@ class _Lister:
 
     def _files(self, path: Location, info: fs.FileInfo) -> Iterator[tuple[Shard, Location]]:
         """Yield the data files at a path, each with the folder that its partitions start from."""
+        if is_bookkeeping(path.name):
+            return
         if info.type == fs.FileType.Directory:
             for location, entry in self._snapshot.walk(path):
                 if _is_data(location.name, entry):
                     yield Shard(location, entry.size), path
-        elif path.name != "_SUCCESS" and path.name in self._snapshot.entries(path.parent):
+        elif path.name in self._snapshot.entries(path.parent):
             yield Shard(path, info.size), path.parent
 
     def _claims_on(self, file: Location) -> Iterator[tuple[Location, Manifest, Contents]]:
@@ -138,7 +141,8 @@ def _verified(
         if contents.size == shard.size and contents.fingerprint == fingerprint(
             shard.location, shard.size
         ):
-            shard.manifest, shard.contents, shard.splits = manifest, contents, contents.splits
+            shard.manifest, shard.contents = manifest, contents
+            shard.records, shard.splits = contents.records, contents.splits
             base = min(base, folder, key=lambda location: len(location.path))
             break
     folders = shard.location.parent.relative_to(base).split("/")

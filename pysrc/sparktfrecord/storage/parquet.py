@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from sparktfrecord.storage.compression import check_zstd
+
 _BATCH_BYTES = 8 << 20
 _MAX_BATCH_ROWS = 1 << 15
 _READ_BUFFER_BYTES = 1 << 18
@@ -12,8 +14,14 @@ _READ_BUFFER_BYTES = 1 << 18
 _ALL_BUFFERS_BYTES = 32 << 20
 
 
-def open_parquet(file: pa.NativeFile) -> pq.ParquetFile:
+def open_parquet(file: pa.NativeFile, is_small: bool = False) -> pq.ParquetFile:
+    """Open a file for streaming, or with `is_small` take it in with one read."""
+    if is_small:
+        parquet = pq.ParquetFile(pa.BufferReader(file.read_buffer()), pre_buffer=False)
+        _check_codec(parquet.metadata)
+        return parquet
     metadata = pq.read_metadata(file)
+    _check_codec(metadata)
     buffer_size = min(_READ_BUFFER_BYTES, _ALL_BUFFERS_BYTES // max(1, metadata.num_columns))
     return pq.ParquetFile(
         file,
@@ -24,8 +32,13 @@ def open_parquet(file: pa.NativeFile) -> pq.ParquetFile:
     )
 
 
+def _check_codec(metadata: pq.FileMetaData) -> None:
+    if metadata.num_row_groups and metadata.row_group(0).column(0).compression == "ZSTD":
+        check_zstd()
+
+
 def row_group_batches(
-    parquet: pq.ParquetFile, index: int, columns: Sequence[str]
+    parquet: pq.ParquetFile, index: int, columns: Sequence[str], batch_bytes: int = _BATCH_BYTES
 ) -> Iterator[pa.RecordBatch]:
     """Yield the top-level `columns` of a row group, in that order."""
     wanted = set(columns)
@@ -34,7 +47,7 @@ def row_group_batches(
     chunks = [group.column(at) for at in leaves]
     # Dictionary encoding hides how large values are, but for the longest in the statistics.
     size = sum(max(chunk.total_uncompressed_size, _decoded_size(chunk)) for chunk in chunks)
-    rows = min(_MAX_BATCH_ROWS, max(1, group.num_rows * _BATCH_BYTES // max(1, size)))
+    rows = min(_MAX_BATCH_ROWS, max(1, group.num_rows * batch_bytes // max(1, size)))
     for batch in parquet.reader.iter_batches(rows, [index], leaves, use_threads=False):
         yield batch.select(columns)
 

@@ -15,7 +15,7 @@ from sparktfrecord.limits import MAX_RECORD_BYTES
 from sparktfrecord.storage.compression import NONE, BrokenStream, Source, decompressing, detect
 from sparktfrecord.storage.locations import Location
 
-_RUN_BYTES = 4 << 20
+RUN_BYTES = 4 << 20
 _RUN_RECORDS = 1 << 16
 _FOREIGN = "it is not an Example"
 _SKIP_REMEDY = 'Restore the file, or use on_error = "skip" to read what is sound.'
@@ -30,6 +30,7 @@ class Stretch:
     end: int
     first_record: int = 0
     partition: dict[str, str | None] = field(default_factory=dict)
+    records: int | None = None
 
 
 @dataclass
@@ -85,14 +86,16 @@ def _place(location: Location, record: int, offset: int, is_compressed: bool) ->
     return f"{location}, record {record + 1} (byte offset {offset}{after})"
 
 
-def read_runs(stretch: Stretch, skipped: Skipped | None = None) -> Iterator[Run]:
+def read_runs(
+    stretch: Stretch, skipped: Skipped | None = None, run_bytes: int = RUN_BYTES
+) -> Iterator[Run]:
     """Yield runs of records; each is overwritten by the next. Given `skipped`, pass over damage."""
     location = stretch.location
     with location.explained("read"), location.open() as file:
         compression = detect(file) if stretch.start == 0 else NONE
         file.seek(stretch.start)
         source = decompressing(file, compression)
-        yield from _Scanner(source, stretch, compression != NONE, skipped).runs()
+        yield from _Scanner(source, stretch, compression != NONE, skipped, run_bytes).runs()
 
 
 def starts_with_record(location: Location) -> bool:
@@ -105,7 +108,12 @@ def starts_with_record(location: Location) -> bool:
 
 class _Scanner:
     def __init__(
-        self, source: Source, stretch: Stretch, is_compressed: bool, skipped: Skipped | None
+        self,
+        source: Source,
+        stretch: Stretch,
+        is_compressed: bool,
+        skipped: Skipped | None,
+        run_bytes: int,
     ) -> None:
         self._source = source
         self._location = stretch.location
@@ -114,7 +122,7 @@ class _Scanner:
         self._record = stretch.first_record
         # How much more the source has, where that is known.
         self._unread = None if is_compressed else stretch.end - stretch.start
-        self._data = spacious(min(_RUN_BYTES, self._unread or _RUN_BYTES), np.uint8)
+        self._data = spacious(min(run_bytes, self._unread or run_bytes), np.uint8)
         # The file offset of the buffer's start, and the bounds of its unused bytes.
         self._origin, self._start, self._end = stretch.start, 0, 0
         self._stream_problem: str | None = None

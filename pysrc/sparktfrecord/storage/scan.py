@@ -1,5 +1,6 @@
 """Learning the features, counts and split points of shards by reading them."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -20,6 +21,7 @@ class Scan:
     skipped: Skipped = field(default_factory=Skipped)
     # By file.
     splits: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
+    records: Counter[str] = field(default_factory=Counter)
 
 
 def scan(
@@ -29,15 +31,20 @@ def scan(
     only: Collection[str] | None,
     skip_damage: bool,
 ) -> Scan:
-    """Scan `shards`, and give the split points found to those that have none."""
+    """Scan `shards`, and give the counts and split points found to those that have none."""
     tasks = divide_shards(shards, workers.count, workers.max_task_bytes)
     merged = Scan()
     for part in workers.map(partial(_scan_task, record_type, only, skip_damage), tasks):
         merged.survey.add(part.survey)
         merged.skipped.add(part.skipped)
         merged.splits |= part.splits
+        merged.records.update(part.records)
+    listed = Counter(str(shard.location) for shard in shards)
     for shard in shards:
-        shard.splits = shard.splits or tuple(merged.splits.get(str(shard.location), ()))
+        if shard.records is None:
+            file = str(shard.location)
+            shard.records = merged.records[file] // listed[file]
+            shard.splits = tuple(merged.splits[file])
     return merged
 
 
@@ -55,6 +62,7 @@ def _scan_task(
             else:
                 with run.parsing(skipped) as unsound:
                     surveyor.add(run.records, file, unsound)
+            result.records[file] += len(run.records)
             if not run.is_compressed:
                 splits.add(run.records, run.offset, run.first_record)
         result.splits[file] = splits.points

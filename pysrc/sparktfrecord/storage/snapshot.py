@@ -1,5 +1,6 @@
 """A view of folders in which every write has either wholly happened or not at all."""
 
+import re
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
@@ -13,6 +14,14 @@ from sparktfrecord.storage.partitions import is_partition_folder
 Result = TypeVar("Result")
 
 _ATTEMPTS = 100
+_BOOKKEEPING = re.compile(
+    r"\.tfrecord-.*|_SUCCESS|_temporary|_(started|committed)_.*|\..*\.crc|\.DS_Store"
+)
+
+
+def is_bookkeeping(name: str) -> bool:
+    """Whether this is something that we, Hadoop, Databricks or a desktop leave beside shards."""
+    return bool(_BOOKKEEPING.fullmatch(name))
 
 
 def is_hidden(name: str) -> bool:

@@ -16,10 +16,10 @@ _MIN_TASK_BYTES = 8 << 20
 
 def stretches_of(shard: Shard) -> list[Stretch]:
     """Cut a shard at each known record boundary."""
-    bounds = [(0, 0), *shard.splits, (shard.size, 0)]
+    bounds = [(0, 0), *shard.splits, (shard.size, shard.records or 0)]
     return [
-        Stretch(shard.location, start, end, first_record, shard.partition)
-        for (start, first_record), (end, _) in pairwise(bounds)
+        Stretch(shard.location, start, end, first, shard.partition, shard.records and last - first)
+        for (start, first), (end, last) in pairwise(bounds)
     ]
 
 

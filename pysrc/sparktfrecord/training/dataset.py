@@ -66,7 +66,7 @@ def tfrecord_dataset(
     return dataset.apply(tf.data.experimental.assert_cardinality(sum(counts)))
 
 
-def _shards(filenames: Any) -> list[Shard]:
+def _shards(filenames: Any, may_be_empty: bool = False) -> list[Shard]:
     paths = [
         path
         for given in tf.nest.flatten(filenames)
@@ -76,7 +76,7 @@ def _shards(filenames: Any) -> list[Shard]:
             else [given]
         )
     ]
-    return list_shards(Resolver().all(paths))
+    return list_shards(Resolver().all(paths), may_be_empty)
 
 
 def _names_and_compressions(shards: Sequence[Shard]) -> tuple[list[str], list[str]]:
@@ -95,7 +95,8 @@ def _files_when_run(filenames: tf.Tensor) -> tf.data.Dataset:
     """List files whose names are known only once the graph runs, as inside `interleave()`."""
 
     def listed(paths: np.ndarray) -> list[np.ndarray]:
-        columns = _names_and_compressions(_shards(paths))
+        # TensorFlow's own globs match hidden files too, so a name may be a manifest's.
+        columns = _names_and_compressions(_shards(paths, may_be_empty=True))
         return [np.array([text.encode() for text in column], object) for column in columns]
 
     columns = tf.numpy_function(listed, [tf.reshape(filenames, [-1])], [tf.string, tf.string])

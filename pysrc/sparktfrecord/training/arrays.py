@@ -1,0 +1,144 @@
+"""A block of rows as the NumPy arrays that cross into TensorFlow."""
+
+import math
+from itertools import accumulate
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparktfrecord.codec.buffers import bytes_and_offsets, fixed_width_values
+from sparktfrecord.codec.doubles import Rounding
+from sparktfrecord.codec.flatten import Leaf, dictionary_values, flatten
+from sparktfrecord.codec.to_wire import as_int64
+from sparktfrecord.errors import DataLossError, SchemaError
+from sparktfrecord.training.plan import Plan, Tensor, missing_value
+
+_EXACT_IN_FLOAT32 = 1 << 24
+# Past this, copying a value twice more costs more than making a Python object of it.
+_LARGE_ROW_BYTES = 4096
+
+
+def has_large_rows(plan: Plan) -> bool:
+    return plan.table.row_bytes > _LARGE_ROW_BYTES
+
+
+def stacks_matrix(plan: Plan) -> bool:
+    """Stacking one array by itself keeps its shape."""
+    return plan.stacks and not (len(plan.features) == 1 and plan.features[0].shape)
+
+
+def block_arrays(plan: Plan, block: pa.RecordBatch) -> list[np.ndarray]:
+    """Return, for each tensor, its flat values and then the splits of each ragged level.
+
+    Bytes take three arrays (content, starts, sizes), unless they are large. A sparse vector's
+    indices come last.
+    """
+    arrays: list[np.ndarray] = []
+    columns = dict(zip(block.schema.names, block.columns, strict=True))
+    tensors = plan.features + plan.labels + plan.weights
+    if stacks_matrix(plan):
+        arrays.append(_matrix(plan.features, columns, block.num_rows))
+        tensors = tensors[len(plan.features) :]
+    for position, tensor in enumerate(tensors):
+        leaves = list(flatten(columns[tensor.column.name], tensor.column, may_split=False))
+        values, splits = _shaped(leaves[tensor.position], tensor)
+        if values.type != pa.binary():
+            numbers = _numbers(values)
+            is_stacked = plan.stacks and not stacks_matrix(plan) and position == 0
+            arrays.append(_as_float32(numbers, tensor.name) if is_stacked else numbers)
+        elif has_large_rows(plan):
+            arrays.append(values.to_numpy(zero_copy_only=False))
+        else:
+            content, offsets = bytes_and_offsets(values)
+            joined = np.array(content[offsets[0] : offsets[-1]].tobytes(), object)
+            arrays += [joined, offsets[:-1] - offsets[0], np.diff(offsets)]
+        arrays += splits
+        if tensor.sparse_size is not None:
+            arrays.append(leaves[0].values.to_numpy().astype(np.int64))
+    return arrays
+
+
+def _numbers(values: pa.Array) -> np.ndarray:
+    return fixed_width_values(values, values.type.to_pandas_dtype())
+
+
+def _shaped(leaf: Leaf, tensor: Tensor) -> tuple[pa.Array, list[np.ndarray]]:
+    values = _typed(leaf.values, tensor)
+    splits = list(leaf.offsets[: tensor.ragged_rank])
+    if leaf.offsets:
+        if leaf.present is not None and tensor.fill is None:
+            raise missing_value(tensor.name)
+        unit = math.prod(tensor.inner_shape)
+        if tensor.is_reshaped or not tensor.ragged_rank:
+            *_, starts = accumulate(leaf.offsets, lambda outer, inner: inner[outer])
+            _check_sizes(np.diff(starts), leaf.present, tensor, unit)
+            splits = [starts // unit] if tensor.ragged_rank else []
+        if leaf.present is not None and not tensor.ragged_rank:
+            is_there = np.repeat(leaf.present, unit)
+            values = values.take(pa.array(np.cumsum(is_there) - 1, mask=~is_there))
+    if values.null_count:
+        # As in TFRecord files, a null among an array's floats is NaN.
+        is_nan = tensor.fill is None and leaf.offsets and pa.types.is_floating(values.type)
+        if tensor.fill is None and not is_nan:
+            raise missing_value(tensor.name)
+        values = values.fill_null(math.nan if is_nan else tensor.fill)
+    return values if tensor.levels is None else _indexed(values, tensor), splits
+
+
+def _check_sizes(sizes: np.ndarray, present: np.ndarray | None, tensor: Tensor, unit: int) -> None:
+    is_wrong = sizes % unit != 0 if tensor.ragged_rank else sizes != unit
+    if (wrong := sizes[is_wrong if present is None else is_wrong & present]).size:
+        raise SchemaError(
+            f'A row of "{tensor.name}" has {wrong[0]} values, which do not make the shape '
+            f"{tensor.shape}. Check `shapes`."
+        )
+
+
+def _typed(values: pa.Array, tensor: Tensor) -> pa.Array:
+    if isinstance(values, pa.DictionaryArray):
+        values = dictionary_values(values)
+    if values.type == tensor.type:
+        return values
+    if tensor.type == pa.int64():
+        return as_int64(values, tensor.feature)
+    return values.cast(tensor.type, safe=False)
+
+
+def _indexed(values: pa.Array, tensor: Tensor) -> pa.Array:
+    assert tensor.levels is not None
+    codes = pc.index_in(values, value_set=tensor.levels.cast(values.type))
+    if codes.null_count:
+        stranger = values.filter(codes.is_null())[0].as_py()
+        shown = stranger.decode(errors="replace") if isinstance(stranger, bytes) else stranger
+        raise SchemaError(
+            f'The label "{tensor.name}" has the value {shown!r}, which is not in `levels`. '
+            "Add it, or filter those rows out."
+        )
+    return codes.cast(pa.int64())
+
+
+def _matrix(tensors: list[Tensor], columns: dict[str, pa.Array], rows: int) -> np.ndarray:
+    parts = []
+    for tensor in tensors:
+        leaves = list(flatten(columns[tensor.column.name], tensor.column, may_split=False))
+        values = _numbers(_shaped(leaves[tensor.position], tensor)[0])
+        parts.append(_as_float32(values, tensor.name).reshape(rows, -1))
+    # Joining rows and then turning the matrix is several times quicker than joining columns.
+    return np.ascontiguousarray(np.concatenate([part.T for part in parts]).T)
+
+
+def _as_float32(values: np.ndarray, name: str) -> np.ndarray:
+    if values.dtype == np.float64:
+        return Rounding().narrow(pa.array(values), name)
+    floats = values.astype(np.float32, copy=False)
+    if values.dtype == np.int64 and len(values):
+        large = np.flatnonzero((values > _EXACT_IN_FLOAT32) | (values < -_EXACT_IN_FLOAT32))
+        for index in large:
+            if int(values[index]) != int(floats[index]):
+                raise DataLossError(
+                    f'Column "{name}" holds {values[index]}, which would become '
+                    f"{int(floats[index])} in a matrix of 32-bit floats. Scale it, leave it out of "
+                    "`features`, or do not stack."
+                )
+    return floats

@@ -1,0 +1,224 @@
+"""`tfrecord_batches()`, `parquet_batches()` and `spark_batches()`: one path from rows to tf.data."""
+
+import itertools
+from collections.abc import Generator, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import tensorflow as tf
+
+from sparktfrecord.arguments import import_extra
+from sparktfrecord.errors import ArgumentError
+from sparktfrecord.storage.locations import PathLike, Paths
+from sparktfrecord.training.ahead import Ahead
+from sparktfrecord.training.arrays import block_arrays
+from sparktfrecord.training.epoch import Block, Epoch, batches_per_block
+from sparktfrecord.training.graph import Arrays, Graph
+from sparktfrecord.training.options import Names, Options, options_of
+from sparktfrecord.training.parquet_source import ParquetSource
+from sparktfrecord.training.plan import Plan, make_plan
+from sparktfrecord.training.rows import Rows
+from sparktfrecord.training.sample_files import SampleFileSource
+from sparktfrecord.training.source import Source
+from sparktfrecord.training.tfrecord_source import TFRecordSource
+
+Datasets = tf.data.Dataset | tuple[tf.data.Dataset, tf.data.Dataset]
+
+_MAX_THREADS = 8
+
+
+def tfrecord_batches(
+    path: Paths,
+    batch_size: int = 32,
+    features: Names = None,
+    label: Names = None,
+    shuffle: bool | None = None,
+    seed: int | None = None,
+    **options: Any,
+) -> Datasets:
+    """Read TFRecord files as batches that are ready for `fit()`, with no parse spec.
+
+    Args:
+        path: A file, a folder or a glob, or several.
+        batch_size: Rows in a batch.
+        features: Column names. By default, all but the label and the weight.
+        label: A column name, or several for a dict of labels.
+        shuffle: Mix files and rows anew each epoch. By default, only if there is a label.
+        seed: Fixes the order of every epoch, and the validation split.
+
+    Keyword Args:
+        weight: A column of sample weights.
+        stack: Give the features as one float32 matrix instead of a dict. One array by itself
+            keeps its shape.
+        label_encoding: "index", "one_hot" or "none". By default text labels are indexed.
+        levels: The label's values in the order they are numbered. By default a factor's levels,
+            or the sorted values. A dataset keeps its own as `.levels`.
+        fill: What takes the place of a missing value, which is otherwise an error. One value
+            for the columns whose type it fits, or a dict by column. A missing array of
+            variable length is then empty.
+        shapes: Shapes for flat arrays, by column, such as `{"points": (None, 543, 3)}`.
+        pad: For arrays of variable length: "ragged" (the default), "longest" to pad to the
+            batch's longest, or a length to pad and cut to. One value, or a dict by column.
+        pad_value: What to pad with; by default 0 or "". One value, or a dict by column.
+        bucket_by: An array column. Rows of similar length then share a batch.
+        vectors: Give ML vectors as "dense" or "sparse" tensors. By default, as they are stored.
+        validation_split: A share of the rows to hold out. Returns (training, validation).
+        num_shards, shard_index: Take one of several disjoint shares, counting from 0.
+        drop_remainder: Leave out a last batch that is not full.
+        shuffle_bytes: The memory of the rows that are shuffled at once. By default 128 MB.
+
+    Returns:
+        A `tf.data.Dataset` of features, (features, label) or (features, label, weight).
+    """
+    given = _options(batch_size, features, label, shuffle, seed, options)
+    return batches(TFRecordSource(path), given)
+
+
+def parquet_batches(
+    path: Any,
+    batch_size: int = 32,
+    features: Names = None,
+    label: Names = None,
+    shuffle: bool | None = None,
+    seed: int | None = None,
+    *,
+    doubles: str = "exact",
+    file_column: str | None = None,
+    file_values: Names = None,
+    file_root: PathLike | None = None,
+    **options: Any,
+) -> Datasets:
+    """Read Parquet files as batches that are ready for `fit()`, with no Spark or conversion.
+
+    Args:
+        path: A file, a folder or a glob, or several. With `file_column`, the table of labels:
+            a Parquet file, or a table in memory.
+        doubles: "exact" gives doubles as float64, and "round" as float32.
+        file_column: For one Parquet file per sample: the column that names each file. It
+            becomes a tensor of that file's rows, in their order. Shape it with `shapes`.
+        file_values: The columns to load from each sample's file.
+        file_root: Where relative file names start. By default the folder of `path`, or for a
+            table in memory the working folder.
+
+    The other arguments are those of `tfrecord_batches()`.
+    """
+    given = _options(batch_size, features, label, shuffle, seed, options)
+    return batches(parquet_source(path, doubles, file_column, file_values, file_root), given)
+
+
+def spark_batches(
+    x: Any,
+    batch_size: int = 32,
+    features: Names = None,
+    label: Names = None,
+    shuffle: bool | None = None,
+    seed: int | None = None,
+    *,
+    cache_dir: PathLike | None = None,
+    doubles: str = "check",
+    progress: bool | None = None,
+    **options: Any,
+) -> Datasets:
+    """Turn a Spark table into batches that are ready for `fit()`.
+
+    The chosen columns are written once, now, to a cache of their own. It is removed when the
+    datasets are no longer in use, or at exit.
+
+    Args:
+        x: A Spark DataFrame.
+        cache_dir: A folder that the executors and this machine all reach. Spark's local mode
+            needs none.
+        doubles, progress: As for `spark_write_tfrecord()`.
+
+    The other arguments are those of `tfrecord_batches()`.
+    """
+    given = _options(batch_size, features, label, shuffle, seed, options)
+    return batches(spark_source(x, cache_dir, doubles, progress), given)
+
+
+def _options(*values: Any) -> Options:
+    *first, rest = values
+    names = ("batch_size", "features", "label", "shuffle", "seed")
+    return options_of(dict(zip(names, first, strict=True)) | rest)
+
+
+def parquet_source(
+    path: Any, doubles: str, file_column: str | None, file_values: Names, file_root: PathLike | None
+) -> Source:
+    if file_column is not None:
+        return SampleFileSource(path, file_column, file_values, file_root, doubles)
+    if file_values is not None or file_root is not None:
+        raise ArgumentError("`file_values` and `file_root` need `file_column`.")
+    return ParquetSource(path, doubles)
+
+
+def spark_source(x: Any, cache_dir: PathLike | None, doubles: str, progress: bool | None) -> Source:
+    import_extra("pyspark", "spark")
+    from sparktfrecord.training.spark_source import SparkSource
+
+    return SparkSource(x, cache_dir, doubles=doubles, progress=progress)
+
+
+def batches(source: Source, options: Options) -> Datasets:
+    plan = make_plan(source, options)
+    total = plan.table.rows
+    rows = Rows(total, 0, False, options.seed or 0, options.num_shards, options.shard_index)
+    shuffles = bool(options.labels) if options.shuffle is None else options.shuffle
+    if options.validation_split is None:
+        return _dataset(source, plan, rows, options, shuffles)
+    rows = replace(rows, held_out=round(total * options.validation_split))
+    if not 0 < rows.held_out < total:
+        raise ArgumentError(f"`validation_split` leaves one side with none of the {total} rows.")
+    validation = _dataset(source, plan, replace(rows, is_validation=True), options, shuffles=False)
+    return _dataset(source, plan, rows, options, shuffles), validation
+
+
+def _dataset(
+    source: Source, plan: Plan, rows: Rows, options: Options, shuffles: bool
+) -> tf.data.Dataset:
+    size, epochs = options.batch_size, itertools.count()
+    seed = np.random.SeedSequence(options.seed).entropy
+
+    def blocks() -> Iterator[Arrays]:
+        random = np.random.default_rng([seed, options.shard_index, next(epochs)])  # type: ignore[arg-type]
+        return _converted(Epoch(plan.table, rows, options, random if shuffles else None), plan)
+
+    is_one_batch = batches_per_block(plan.table, size) == 1
+    dataset = Graph(plan, size if options.drop_remainder else None, is_one_batch).dataset(blocks)
+    length = rows.count // size if options.drop_remainder else -(-rows.count // size)
+    dataset = dataset.apply(tf.data.experimental.assert_cardinality(length))
+    if options.num_shards > 1:
+        settings = tf.data.Options()
+        settings.experimental_distribute.auto_shard_policy = (
+            tf.data.experimental.AutoShardPolicy.OFF
+        )
+        dataset = dataset.with_options(settings)
+    levels = {one.name: one.levels.to_pylist() for one in plan.labels if one.levels is not None}
+    dataset.levels = next(iter(levels.values()), None) if len(plan.labels) < 2 else levels
+    # Here and not in `blocks`, which TensorFlow never lets go of.
+    dataset._source = source
+    return dataset
+
+
+def _converted(epoch: Epoch, plan: Plan) -> Iterator[Arrays]:
+    """Convert several blocks at once, and yield them in order."""
+
+    def convert(block: Block) -> Arrays:
+        rows = plan.table.complete(block())
+        size = min(rows.num_rows, epoch.options.batch_size)
+        return [np.array(rows.num_rows // size), np.array(size), *block_arrays(plan, rows)]
+
+    threads = min(_MAX_THREADS, pa.cpu_count())
+
+    def submitted() -> Generator[Future[Arrays], None, None]:
+        with ThreadPoolExecutor(threads) as pool, closing(epoch.blocks()) as blocks:
+            for block in blocks:
+                yield pool.submit(convert, block)
+
+    with closing(Ahead(submitted(), threads)) as ahead:
+        for future in ahead:
+            yield future.result()

@@ -1,0 +1,155 @@
+"""One pass over a table's rows, as blocks that each hold a whole number of batches."""
+
+import itertools
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from sparktfrecord.errors import RecordError
+from sparktfrecord.storage.batches import byte_size, exact_batches
+from sparktfrecord.training.ahead import Ahead
+from sparktfrecord.training.options import Options
+from sparktfrecord.training.rows import Rows
+from sparktfrecord.training.source import Part, Table
+
+# Gives a block's rows. The copying that this takes runs on whichever thread calls it.
+Block = Callable[[], pa.RecordBatch]
+
+_BLOCK_BYTES = 8 << 20
+_MAX_BLOCK_ROWS = 1 << 14
+_RUN_BYTES = 4 << 20
+_RUNS_AHEAD = 4
+_MAX_READERS = 8
+# Bucketing sorts this many batches at a time: enough to match lengths, few enough to vary.
+_BATCHES_PER_SORT = 64
+
+
+def batches_per_block(table: Table, batch_size: int) -> int:
+    rows = min(_MAX_BLOCK_ROWS, _BLOCK_BYTES / max(1, table.row_bytes))
+    return max(1, int(rows // batch_size))
+
+
+@dataclass
+class Epoch:
+    table: Table
+    rows: Rows
+    options: Options
+    # None for the files' own order.
+    random: np.random.Generator | None
+
+    def blocks(self) -> Generator[Block, None, None]:
+        """Yield blocks of whole batches, and last a block of the rows left over, if any."""
+        size = self.options.batch_size
+        block_rows = size * batches_per_block(self.table, size)
+        if self.random is None and self.options.bucket_by is None:
+            windows = exact_batches(self._in_order(), block_rows)
+        else:
+            windows = self._windows(self._in_order() if self.random is None else self._mixed())
+        for window in windows:
+            order = self._order(window)
+            whole = window.num_rows - window.num_rows % size
+            bounds = [*range(0, whole, block_rows), whole]
+            if whole < window.num_rows and not self.options.drop_remainder:
+                bounds.append(window.num_rows)
+            for start, end in itertools.pairwise(bounds):
+                if order is None:
+                    yield partial(window.slice, start, end - start)
+                else:
+                    yield partial(window.take, order[start:end])
+
+    def _order(self, window: pa.RecordBatch) -> np.ndarray | None:
+        column, size, random = self.options.bucket_by, self.options.batch_size, self.random
+        order = None if random is None else random.permutation(window.num_rows)
+        if column is None:
+            return order
+        order = np.arange(window.num_rows) if order is None else order
+        lengths = self.table.lengths(window, column)
+        whole = order[: len(order) - len(order) % size]
+        for start in range(0, len(whole), size * _BATCHES_PER_SORT):
+            group = whole[start : start + size * _BATCHES_PER_SORT]
+            group[:] = group[np.argsort(lengths[group], kind="stable")]
+        if random is not None:
+            random.shuffle(whole.reshape(-1, size))
+        return order
+
+    def _windows(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        """Gather rows up to the shuffle's memory; all but the last window hold whole batches."""
+        held: list[pa.RecordBatch] = []
+        size = rows = 0
+        for batch in batches:
+            held.append(batch)
+            size, rows = size + byte_size(batch), rows + batch.num_rows
+            if size >= self.options.shuffle_bytes and rows >= self.options.batch_size:
+                window, rest = pa.concat_batches(held), rows % self.options.batch_size
+                # A copy, since a slice would keep the whole window alive.
+                held, size = [window.take(np.arange(rows - rest, rows))], 0
+                yield window.slice(0, rows - rest)
+                rows = rest
+        if rows:
+            yield pa.concat_batches(held)
+
+    def _wanted_parts(self) -> list[tuple[Part, int]]:
+        """Return each part that has rows of ours, with the number of its first row."""
+        starts = itertools.accumulate((part.rows for part in self.table.parts), initial=0)
+        return [
+            (part, start)
+            for part, start in zip(self.table.parts, starts, strict=False)
+            if self.rows.count_within(start, start + part.rows)
+        ]
+
+    def _read(self, part: Part, start: int, batch_bytes: int) -> Iterator[pa.RecordBatch]:
+        end = start + part.rows
+        takes_all = self.rows.count_within(start, end) == part.rows
+        for batch in part.read(batch_bytes):
+            first, start = start, start + batch.num_rows
+            if start > end:
+                break
+            yield batch if takes_all else batch.filter(self.rows.mask(first, start))
+            if start < end and not takes_all and not self.rows.count_within(start, end):
+                return
+        if start != end:
+            raise RecordError("The files have changed since the dataset was made. Make it again.")
+
+    def _in_order(self) -> Iterator[pa.RecordBatch]:
+        waiting = deque(self._wanted_parts())
+        readers: deque[Ahead[pa.RecordBatch]] = deque()
+        try:
+            while waiting or readers:
+                while waiting and len(readers) < min(_MAX_READERS, pa.cpu_count()):
+                    readers.append(Ahead(self._read(*waiting.popleft(), _RUN_BYTES), _RUNS_AHEAD))
+                yield from readers[0]
+                readers.popleft()
+        finally:
+            for reader in readers:
+                reader.close()
+
+    def _mixed(self) -> Iterator[pa.RecordBatch]:
+        """Read many parts by turns, each at a pace that spreads its rows over the same time."""
+        assert self.random is not None
+        parts = self._wanted_parts()
+        waiting = [parts[index] for index in self.random.permutation(len(parts))]
+        width = min(len(parts), self.table.max_open_parts)
+        batch_bytes = min(_RUN_BYTES, max(1 << 12, self.options.shuffle_bytes // (4 * width or 1)))
+        # For each reader: when its next turn is due, and the time that one of its rows stands for.
+        readers: dict[Ahead[pa.RecordBatch], list[float]] = {}
+        clock = 0.0
+        try:
+            while waiting or readers:
+                while waiting and len(readers) < width:
+                    part, start = waiting.pop()
+                    pace = 1 / self.rows.count_within(start, start + part.rows)
+                    readers[Ahead(self._read(part, start, batch_bytes), 1)] = [clock, pace]
+                reader = min(readers, key=lambda one: readers[one][0])
+                clock, pace = readers[reader]
+                if (batch := next(reader, None)) is None:
+                    del readers[reader]
+                else:
+                    readers[reader][0] += batch.num_rows * pace
+                    yield batch
+        finally:
+            for reader in readers:
+                reader.close()

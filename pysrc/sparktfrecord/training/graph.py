@@ -1,0 +1,171 @@
+"""The tf.data side: blocks of arrays in, batches of tensors out.
+
+Python is called once for a block. Cutting it into batches is left to TensorFlow, which does
+that in microseconds and without the GIL.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import tensorflow as tf
+
+from sparktfrecord.training.arrays import has_large_rows, stacks_matrix
+from sparktfrecord.training.options import LONGEST, RAGGED
+from sparktfrecord.training.plan import Plan, Tensor
+
+Arrays = list[np.ndarray]
+
+# AutoGraph has nothing to convert here, and takes a second to find that out.
+_as_written = tf.autograph.experimental.do_not_convert
+
+
+@dataclass(frozen=True)
+class _Variable:
+    """A block's worth of a tensor whose rows differ in length."""
+
+    values: tf.Tensor
+    splits: list[tf.Tensor]
+    indices: tf.Tensor | None
+
+
+class Graph:
+    def __init__(self, plan: Plan, static_batch_size: int | None, is_one_batch: bool) -> None:
+        self._plan, self._static_batch_size, self._is_one_batch = (
+            plan,
+            static_batch_size,
+            is_one_batch,
+        )
+        features = plan.features
+        if stacks_matrix(plan):
+            width = sum(math.prod(tensor.inner_shape) for tensor in features)
+            features = [replace(features[0], type=pa.float32(), shape=(width,))]
+        elif plan.stacks:
+            features = [replace(features[0], type=pa.float32())]
+        self._groups = [group for group in (features, plan.labels, plan.weights) if group]
+        self._tensors = [tensor for group in self._groups for tensor in group]
+
+    def dataset(self, blocks: Callable[[], Iterator[Arrays]]) -> tf.data.Dataset:
+        """`blocks` yields, for each block, its count of batches and their size, then its arrays."""
+        # from_generator closes an abandoned epoch for us but is slow with many tensors,
+        # so only a ticket passes through it.
+        waiting: dict[int, Arrays] = {}
+
+        def tickets() -> Iterator[int]:
+            for arrays in blocks():
+                waiting[id(arrays)] = arrays
+                try:
+                    yield id(arrays)
+                finally:
+                    waiting.pop(id(arrays), None)
+
+        dtypes = [tf.int64, tf.int64, *(one for t in self._tensors for one in self._dtypes(t))]
+
+        @_as_written
+        def unpack(ticket: tf.Tensor) -> Any:
+            arrays = tf.numpy_function(lambda key: waiting[int(key)], [ticket], dtypes)
+            return self._batches(iter(arrays))
+
+        dataset = tf.data.Dataset.from_generator(
+            tickets, output_signature=tf.TensorSpec([], tf.int64)
+        )
+        return dataset.map(unpack) if self._is_one_batch else dataset.flat_map(unpack)
+
+    def _dtype(self, tensor: Tensor) -> tf.DType:
+        if tensor.levels is not None:
+            return tf.int64
+        return (
+            tf.string if tensor.type == pa.binary() else tf.as_dtype(tensor.type.to_pandas_dtype())
+        )
+
+    def _is_joined(self, tensor: Tensor) -> bool:
+        return self._dtype(tensor) == tf.string and not has_large_rows(self._plan)
+
+    def _dtypes(self, tensor: Tensor) -> list[tf.DType]:
+        integers = (
+            2 * self._is_joined(tensor) + tensor.ragged_rank + (tensor.sparse_size is not None)
+        )
+        return [self._dtype(tensor), *[tf.int64] * integers]
+
+    def _batches(self, arrays: Iterator[tf.Tensor]) -> Any:
+        count, size = (tf.reshape(next(arrays), []) for _ in range(2))
+        leading = [size] if self._is_one_batch else [count, size]
+        parts = [self._whole_block(tensor, arrays, leading) for tensor in self._tensors]
+        dense = [part for part in parts if not isinstance(part, _Variable)]
+
+        @_as_written
+        def finish(index: Any, *own_dense: tf.Tensor) -> Any:
+            remaining = iter(own_dense)
+            return self._structured(
+                [
+                    self._finished(
+                        tensor,
+                        _cut(part, index * size, size)
+                        if isinstance(part, _Variable)
+                        else next(remaining),
+                    )
+                    for tensor, part in zip(self._tensors, parts, strict=True)
+                ]
+            )
+
+        if self._is_one_batch:
+            return finish(0, *dense)
+        is_plain = len(dense) == len(parts) and not any(one.is_one_hot for one in self._tensors)
+        if is_plain:
+            return tf.data.Dataset.from_tensor_slices(self._structured(dense))
+        return tf.data.Dataset.from_tensor_slices((tf.range(count), *dense)).map(finish)
+
+    def _whole_block(self, tensor: Tensor, arrays: Iterator[tf.Tensor], leading: list[Any]) -> Any:
+        values = next(arrays)
+        if self._is_joined(tensor):
+            starts, sizes = (tf.reshape(next(arrays), [-1]) for _ in range(2))
+            values = tf.strings.substr(tf.reshape(values, []), starts, sizes)
+        if not tensor.ragged_rank:
+            shape = [*leading[:-1], self._static_batch_size or leading[-1], *tensor.inner_shape]
+            return tf.reshape(values, shape)
+        splits = [tf.reshape(next(arrays), [-1]) for _ in range(tensor.ragged_rank)]
+        indices = None if tensor.sparse_size is None else tf.reshape(next(arrays), [-1])
+        return _Variable(tf.reshape(values, [-1, *tensor.inner_shape]), splits, indices)
+
+    def _finished(self, tensor: Tensor, part: Any) -> Any:
+        if isinstance(part, _Variable):
+            first = tf.ensure_shape(
+                part.splits[0], [self._static_batch_size and self._static_batch_size + 1]
+            )
+            ragged = tf.RaggedTensor.from_nested_row_splits(
+                part.values, [first, *part.splits[1:]], validate=False
+            )
+            if tensor.sparse_size is not None:
+                places = tf.stack([ragged.value_rowids(), part.indices], axis=1)
+                return tf.SparseTensor(places, part.values, [ragged.nrows(), tensor.sparse_size])
+            part = ragged if tensor.pad == RAGGED else _padded(ragged, tensor)
+        if tensor.is_one_hot and tensor.levels is not None:
+            return tf.one_hot(part, len(tensor.levels))
+        return part
+
+    def _structured(self, tensors: list[Any]) -> Any:
+        """Arrange as Keras takes it: features, or (features, label), or (features, label, weight)."""
+        remaining = iter(tensors)
+        groups: list[Any] = [{one.name: next(remaining) for one in group} for group in self._groups]
+        for position, group in enumerate(groups):
+            if len(group) == 1 and (position or self._plan.stacks):
+                (groups[position],) = group.values()
+        return tuple(groups) if len(groups) > 1 else groups[0]
+
+
+def _cut(block: _Variable, start: Any, rows: tf.Tensor) -> _Variable:
+    end, splits = start + rows, []
+    for level in block.splits:
+        own = level[start : end + 1]
+        start, end = own[0], own[-1]
+        splits.append(own - start)
+    indices = None if block.indices is None else block.indices[start:end]
+    return _Variable(block.values[start:end], splits, indices)
+
+
+def _padded(ragged: tf.RaggedTensor, tensor: Tensor) -> tf.Tensor:
+    length = None if tensor.pad == LONGEST else tensor.pad
+    return ragged.to_tensor(tensor.pad_value, shape=[None, length, *tensor.shape[1:]])

@@ -1,0 +1,4 @@
+library(testthat)
+library(sparktfrecord)
+
+test_check("sparktfrecord")

@@ -1,0 +1,47 @@
+skip_without_python <- function(module = "numba") {
+  skip_on_cran()
+  skip_if_not(
+    reticulate::py_module_available(module),
+    paste("Python has no", module)
+  )
+}
+
+skip_without_spark <- function() {
+  skip_without_python()
+  skip_if(Sys.getenv("SPARK_HOME") == "", "SPARK_HOME is not set")
+}
+
+local_path <- function(..., envir = parent.frame()) {
+  file.path(withr::local_tempdir(.local_envir = envir), "data", ...)
+}
+
+interop_file <- function(name) {
+  path <- test_path("..", "..", "..", "shared", "interop", name)
+  skip_if_not(
+    file.exists(path),
+    "files written by other tools are not at ../shared/interop"
+  )
+  normalizePath(path)
+}
+
+# One connection for all the tests, opened away from the source folder.
+shared <- new.env()
+test_connection <- function() {
+  skip_without_spark()
+  if (is.null(shared$sc)) {
+    shared$sc <- withr::with_dir(tempdir(), sparklyr::spark_connect("local[2]"))
+    withr::defer(sparklyr::spark_disconnect(shared$sc), teardown_env())
+  }
+  shared$sc
+}
+
+round_trip <- function(x, ...) {
+  path <- local_path()
+  write_tfrecord(x, path, ...)
+  read_tfrecord(path)
+}
+
+# Runs a function in an R process of its own, which must end by itself.
+in_new_session <- function(func, ...) {
+  callr::r(func, list(...), wd = withr::local_tempdir(), timeout = 240)
+}

@@ -1,0 +1,40 @@
+test_that("loading may follow connecting, and a session may reconnect", {
+  skip_without_spark()
+  counts <- in_new_session(function() {
+    Sys.unsetenv(c("PYSPARK_PYTHON", "PYTHONPATH"))
+    vapply(1:2, function(rows) {
+      sc <- sparklyr::spark_connect("local")
+      on.exit(sparklyr::spark_disconnect(sc))
+      library(sparktfrecord)
+      path <- tempfile()
+      spark_write_tfrecord(sparklyr::sdf_len(sc, rows), path)
+      sparklyr::sdf_nrow(spark_read_tfrecord(sc, path))
+    }, numeric(1))
+  })
+  expect_equal(counts, c(1, 2))
+})
+
+test_that("the gateway is on loopback, needs its secret and ends with Spark", {
+  skip_without_spark()
+  skip_without_python("psutil")
+  outcome <- in_new_session(function() {
+    sc <- sparklyr::spark_connect("local")
+    attached <- sparktfrecord:::attachment(sc)
+    port <- attached$python$`_gateway`$gateway_parameters$port
+    addresses <- function() {
+      sockets <- reticulate::import("psutil")$net_connections()
+      is_ours <- \(x) x$status == "LISTEN" && x$laddr$port == port
+      vapply(Filter(is_ours, sockets), \(x) x$laddr$ip, "")
+    }
+    open <- addresses()
+    socket <- socketConnection("127.0.0.1", port, blocking = TRUE, timeout = 9)
+    writeLines(c("c", "t", "toString", "e"), socket)
+    reply <- readLines(socket, 1)
+    sparklyr::spark_disconnect(sc)
+    for (i in 1:100) if (length(addresses()) > 0) Sys.sleep(0.1)
+    list(open = open, reply = reply, closed = addresses())
+  })
+  expect_match(outcome$open, "127.0.0.1$")
+  expect_match(outcome$reply, "Authentication error")
+  expect_length(outcome$closed, 0)
+})

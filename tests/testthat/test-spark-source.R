@@ -1,0 +1,13 @@
+test_that("the data source serves sparklyr's own functions", {
+  sc <- test_connection()
+  skip_if(sparklyr::spark_version(sc) < "4.0", "the data source needs Spark 4")
+  path <- local_path()
+  sparklyr::spark_write_source(
+    sparklyr::sdf_len(sc, 3),
+    "tfrecord",
+    mode = "overwrite",
+    options = list(path = path, codec = "gzip")
+  )
+  found <- sparklyr::spark_read_source(sc, "source", path, "tfrecords")
+  expect_equal(dplyr::collect(found)$id, 1:3)
+})

@@ -1,0 +1,89 @@
+test_that("a data frame comes back with its types", {
+  skip_without_python()
+  x <- tibble::tibble(
+    flag = c(TRUE, NA, FALSE),
+    count = c(1L, NA, -.Machine$integer.max),
+    id = bit64::as.integer64(c("9007199254740993", NA, "-1")),
+    score = c(0.5, NA, NaN),
+    text = c("NA", NA, "\u65e5\u672c"),
+    size = ordered(c("low", NA, "high"), c("low", "unused", "high")),
+    day = as.Date(c("2024-02-29", NA, "1900-01-01")),
+    at = .POSIXct(c(1700000000.123457, NA, -0.5), "Asia/Tokyo"),
+    tokens = list(1:3, NULL, integer()),
+    one = list(7, 8, 9),
+    grid = list(list(1:2, 3L), list(), NULL),
+    point = tibble::tibble(x = c(1, NA, 3), name = c("a", NA, "c")),
+    rows = list(tibble::tibble(a = 1:2), tibble::tibble(a = 3L), NULL)
+  )
+  expect_identical(round_trip(x), x)
+  expect_identical(round_trip(x, record_type = "SequenceExample"), x)
+  expect_identical(is.nan(round_trip(x)$score), c(FALSE, FALSE, TRUE))
+  expect_identical(round_trip(x[0, 1:5]), x[0, 1:5])
+})
+
+test_that("bytes, matrices and other encodings keep their values", {
+  skip_without_python()
+  x <- data.frame(
+    bytes = I(list(as.raw(c(255, 0, 254)), NULL)),
+    latin = iconv(c("\u00e9", "a"), "UTF-8", "latin1"),
+    local = as.POSIXlt(c("2024-01-01", NA), "UTC"),
+    nothing = I(list(NULL, NULL))
+  )
+  x$matrix <- matrix(1:6, 2)
+  x$cube <- array(1:8, c(2, 2, 2))
+  found <- round_trip(x)
+  expect_identical(found$bytes[[1]], as.raw(c(255, 0, 254)))
+  expect_null(found$bytes[[2]])
+  expect_identical(found$latin, c("\u00e9", "a"))
+  expect_identical(found$local, x$local)
+  expect_identical(found$nothing, list(NULL, NULL))
+  expect_identical(found$matrix, list(c(1L, 3L, 5L), c(2L, 4L, 6L)))
+  expect_identical(found$cube[[2]], list(x$cube[2, 1, ], x$cube[2, 2, ]))
+})
+
+test_that("doubles round, and whole numbers never change in silence", {
+  skip_without_python()
+  x <- tibble::tibble(id = 123456789, measure = 0.1)
+  expect_error(
+    round_trip(x),
+    "123456789 would become 123456792",
+    class = "sparktfrecord_error_data_loss"
+  )
+  expect_identical(round_trip(x, doubles = "exact"), x)
+  expect_equal(round_trip(x, doubles = "round")$id, 123456792)
+  expect_equal(round_trip(x["measure"])$measure, 0.1, tolerance = 1e-7)
+})
+
+test_that("columns that records cannot hold are refused by name", {
+  skip_without_python()
+  write <- function(x) write_tfrecord(tibble::tibble(odd = x), local_path())
+  expect_snapshot(error = TRUE, {
+    write(as.difftime(1, units = "days"))
+    write(1i)
+    write(list(1, "a"))
+    write(list(c(1L, NA)))
+    write(as.Date(Inf))
+  })
+  expect_error(write("\xff"), "\"odd\"", class = "sparktfrecord_error_schema")
+})
+
+test_that("save modes and partitions work", {
+  skip_without_python()
+  path <- local_path()
+  expect_invisible(write_tfrecord(iris, path, partition_by = "Species"))
+  expect_equal(list.files(path), paste0("Species=", levels(iris$Species)))
+  expect_equal(as.data.frame(read_tfrecord(path)), iris, tolerance = 1e-6)
+  expect_error(
+    write_tfrecord(iris, path),
+    class = "sparktfrecord_error_path_exists"
+  )
+  write_tfrecord(iris, path, mode = "overwrite", max_records_per_file = 100)
+  expect_length(list.files(path), 2)
+})
+
+test_that("an Arrow stream is written as it comes", {
+  skip_without_python()
+  parts <- list(data.frame(x = 1:2), data.frame(x = 3L))
+  stream <- nanoarrow::basic_array_stream(parts)
+  expect_identical(round_trip(stream)$x, 1:3)
+})
