@@ -66,3 +66,9 @@ python_table <- function(x, call = caller_env()) {
   sparklyr::invoke(attached$handover, "set", table)
   core(attached$python$table, .call = call)
 }
+
+sparklyr_table <- function(table, sc, call = caller_env()) {
+  attached <- attachment(sc, call)
+  core(attached$python$hand_back, table, .call = call)
+  sparklyr::sdf_register(sparklyr::invoke(attached$handover, "get"))
+}

@@ -1,7 +1,8 @@
 #' @section Conditions:
 #' Every error has the class `sparktfrecord_error`, and one that gives its
 #' kind: `sparktfrecord_error_argument`, `_schema`, `_data_loss`, `_limit`,
-#' `_record`, `_path`, `_path_exists`, `_setup`, `_spark_job` or `_python`.
+#' `_record`, `_path`, `_path_exists`, `_model`, `_setup`, `_spark_job` or
+#' `_python`.
 #' An error from a Spark job keeps Spark's full trace in `$spark_trace`.
 #' Warnings have the class `sparktfrecord_warning`.
 #'

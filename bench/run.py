@@ -18,6 +18,7 @@ SUITES = [
     "worker_memory",
     "training",
     "training_from_r",
+    "predict",
 ]
 TIME_LIMIT_SECONDS = 3600
 

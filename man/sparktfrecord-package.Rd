@@ -12,7 +12,8 @@ A 'sparklyr' extension that writes 'Spark' tables and data frames as 'TFRecord' 
 
 Every error has the class \code{sparktfrecord_error}, and one that gives its
 kind: \code{sparktfrecord_error_argument}, \verb{_schema}, \verb{_data_loss}, \verb{_limit},
-\verb{_record}, \verb{_path}, \verb{_path_exists}, \verb{_setup}, \verb{_spark_job} or \verb{_python}.
+\verb{_record}, \verb{_path}, \verb{_path_exists}, \verb{_model}, \verb{_setup}, \verb{_spark_job} or
+\verb{_python}.
 An error from a Spark job keeps Spark's full trace in \verb{$spark_trace}.
 Warnings have the class \code{sparktfrecord_warning}.
 }

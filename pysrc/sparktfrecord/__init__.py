@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from sparktfrecord.local.info import tfrecord_info, tfrecord_schema
     from sparktfrecord.local.read import read_tfrecord
     from sparktfrecord.local.write import write_tfrecord
+    from sparktfrecord.predict.job import batch_predict
+    from sparktfrecord.predict.table import spark_tf_predict
     from sparktfrecord.spark.read import spark_read_tfrecord
     from sparktfrecord.spark.register import spark_register_tfrecord
     from sparktfrecord.spark.write import spark_write_tfrecord
@@ -22,11 +24,13 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that nobody waits for Spark or TensorFlow without needing them.
 _MODULES = {
+    "batch_predict": "predict.job",
     "parquet_batches": "training.batches",
     "read_tfrecord": "local.read",
     "spark_batches": "training.batches",
     "spark_read_tfrecord": "spark.read",
     "spark_register_tfrecord": "spark.register",
+    "spark_tf_predict": "predict.table",
     "spark_write_tfrecord": "spark.write",
     "tfrecord_batches": "training.batches",
     "tfrecord_dataset": "training.dataset",
@@ -35,16 +39,17 @@ _MODULES = {
     "tfrecord_spec": "training.spec",
     "write_tfrecord": "local.write",
 }
-_EXTRAS = {"spark": ("pyspark", "spark"), "training": ("tensorflow", "tensorflow")}
 
 __all__ = [
     "TFRecordError",
     "TFRecordWarning",
+    "batch_predict",
     "parquet_batches",
     "read_tfrecord",
     "spark_batches",
     "spark_read_tfrecord",
     "spark_register_tfrecord",
+    "spark_tf_predict",
     "spark_write_tfrecord",
     "tfrecord_batches",
     "tfrecord_dataset",
@@ -58,8 +63,10 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    if extra := _EXTRAS.get(_MODULES[name].partition(".")[0]):
-        import_extra(*extra)
+    if name.startswith("spark_"):
+        import_extra("pyspark", "spark")
+    if _MODULES[name].startswith("training."):
+        import_extra("tensorflow", "tensorflow")
     return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
 
 

@@ -33,6 +33,14 @@ class PathExistsError(PathError, FileExistsError):
     """The path already holds data, and the save mode forbids changing it."""
 
 
+class ModelError(TFRecordError, ValueError):
+    """A model cannot be loaded or run."""
+
+
+class ModelInputError(ModelError):
+    """The model failed on a batch in a way that its values may have caused."""
+
+
 class SetupError(TFRecordError, RuntimeError):
     """A library is missing or mismatched, on this machine or on an executor."""
 

@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+import sparktfrecord
 from sparktfrecord.codec.buffers import bytes_and_offsets
 from sparktfrecord.local.info import tfrecord_info, tfrecord_schema
 from sparktfrecord.local.read import read_tfrecord
@@ -52,6 +53,11 @@ def info(path: Any, **options: Any) -> Node:
 _FEATURE_COLUMNS = dict.fromkeys(["name", "type", "kind", "shape"], pa.string()) | {
     "missing": pa.float64()
 }
+
+
+def job_summary(*arguments: Any, **options: Any) -> Node:
+    summary = asdict(sparktfrecord.batch_predict(*arguments, **options))
+    return {name: float(one) if isinstance(one, int) else one for name, one in summary.items()}
 
 
 def schema_text(path: Any, file: str | None) -> str:

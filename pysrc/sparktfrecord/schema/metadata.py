@@ -14,6 +14,7 @@ from sparktfrecord.schema.types import type_name
 
 schema_pb2 = import_extra("tensorflow_metadata.proto.v0.schema_pb2", "metadata")
 text_format = import_extra("google.protobuf.text_format", "metadata")
+json_format = import_extra("google.protobuf.json_format", "metadata")
 DecodeError = import_extra("google.protobuf.message", "metadata").DecodeError
 
 _SEQUENCE = "##SEQUENCE##"

@@ -33,6 +33,17 @@ def schema_from_spark(struct: dict[str, Any]) -> pa.Schema:
     return pa.schema([(one["name"], _from_spark(one["type"], one["name"])) for one in fields])
 
 
+def lenient_schema_from_spark(struct: dict[str, Any]) -> pa.Schema:
+    """Give the null type to unsupported columns, which matter only if they are chosen."""
+    fields = []
+    for field in struct["fields"]:
+        try:
+            fields.append((field["name"], _from_spark(field["type"], field["name"])))
+        except SchemaError:
+            fields.append((field["name"], pa.null()))
+    return pa.schema(fields)
+
+
 def _from_spark(spark_type: Any, column: str) -> pa.DataType:
     match spark_type:
         case {"type": "array", "elementType": item}:

@@ -15,7 +15,7 @@ from sparktfrecord.schema.profile import Description
 from sparktfrecord.schema.spark_types import nearest_spark_type, schema_to_spark
 from sparktfrecord.spark.failures import short_errors
 from sparktfrecord.spark.jobs import SparkWorkers, numbers_in, task_numbers
-from sparktfrecord.spark.session import prepare, spark_resolver
+from sparktfrecord.spark.session import backquoted, prepare, spark_resolver
 from sparktfrecord.spark.worker import after_task
 from sparktfrecord.storage.batches import rebatch
 from sparktfrecord.storage.dataset import Dataset, open_dataset, report_skipped
@@ -76,7 +76,7 @@ def spark_read_tfrecord(
                 table.unpersist()
                 raise
         if name is not None:
-            table.createOrReplaceTempView(f"`{name.replace('`', '``')}`")
+            table.createOrReplaceTempView(backquoted(name))
         return table
 
 

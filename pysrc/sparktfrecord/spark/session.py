@@ -28,6 +28,10 @@ def is_classic(spark: SparkSession) -> bool:
     return "_jsc" in vars(spark)
 
 
+def backquoted(name: str) -> str:
+    return f"`{name.replace('`', '``')}`"
+
+
 def runs_on_driver(spark: SparkSession) -> bool:
     return is_classic(spark) and bool(spark.sparkContext._jsc.sc().isLocal())
 

@@ -6,7 +6,6 @@ from typing import Protocol
 import numpy as np
 import pyarrow as pa
 from isal import isal_zlib
-from isal.igzip_lib import IsalError
 
 from sparktfrecord.arguments import choice
 from sparktfrecord.codec.kernels.frames import find_header
@@ -127,7 +126,7 @@ class _Inflater:
                 self._stream = isal_zlib.decompressobj(self._window_bits)
             try:
                 content = self._stream.decompress(compressed, len(target))
-            except IsalError as error:
+            except isal_zlib.error as error:  # type: ignore[misc]
                 raise BrokenStream(f"its compressed data is damaged ({error})") from None
             if content:
                 target[: len(content)] = content

@@ -31,6 +31,11 @@ class RowGroup:
     first_row: int
 
 
+def is_parquet(location: Location) -> bool:
+    with location.explained("read"), location.open() as file:
+        return bool(file.read(4) == b"PAR1")
+
+
 @contextlib.contextmanager
 def reading_parquet(location: Location, is_small: bool = False) -> Iterator[pq.ParquetFile]:
     """Open a file, and name it in any error while it is read."""

@@ -42,6 +42,7 @@ class Skipped:
     # Of the first.
     place: str = ""
     reason: str = ""
+    number: int = 0
 
     @property
     def began_with_foreign_record(self) -> bool:
@@ -204,7 +205,7 @@ class _Scanner:
 
     def _damage(self, reason: str, size: int) -> None:
         if self._skipped is not None:
-            self._skipped.add(Skipped(1, size, self._here(), reason))
+            self._skipped.add(Skipped(1, size, self._here(), reason, self._record + 1))
             self._record += 1
             return
         remedy = _SKIP_REMEDY

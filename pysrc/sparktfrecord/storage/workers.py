@@ -1,7 +1,7 @@
 """Who runs the tasks of a scan: threads here, or Spark's executors."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from typing import TypeVar
 
 import pyarrow as pa
@@ -15,6 +15,7 @@ class Workers:
 
     # Small, so that an interrupt need not wait long.
     max_task_bytes = 64 << 20
+    _is_abandoned = False
 
     @property
     def count(self) -> int:
@@ -24,4 +25,13 @@ class Workers:
         if len(tasks) < 2:
             return [function(task) for task in tasks]
         with ThreadPoolExecutor(self.count) as pool:
-            return list(pool.map(function, tasks))
+            try:
+                return list(pool.map(function, tasks))
+            except BaseException:
+                self._is_abandoned = True
+                raise
+
+    def stop_if_abandoned(self) -> None:
+        """Long tasks call this now and then, so that a failure or interrupt need not wait."""
+        if self._is_abandoned:
+            raise CancelledError

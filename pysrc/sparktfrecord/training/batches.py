@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -26,7 +26,7 @@ from sparktfrecord.training.sample_files import SampleFileSource
 from sparktfrecord.training.source import Source
 from sparktfrecord.training.tfrecord_source import TFRecordSource
 
-Datasets = tf.data.Dataset | tuple[tf.data.Dataset, tf.data.Dataset]
+Datasets: TypeAlias = tf.data.Dataset | tuple[tf.data.Dataset, tf.data.Dataset]
 
 _MAX_THREADS = 8
 

@@ -11,10 +11,10 @@ from typing import Any
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
-from sparktfrecord.errors import ArgumentError, PathError, SchemaError
-from sparktfrecord.schema.spark_types import schema_from_spark
+from sparktfrecord.errors import ArgumentError, PathError
+from sparktfrecord.schema.spark_types import lenient_schema_from_spark
 from sparktfrecord.spark.failures import short_errors
-from sparktfrecord.spark.session import runs_on_driver, spark_resolver
+from sparktfrecord.spark.session import backquoted, runs_on_driver, spark_resolver
 from sparktfrecord.spark.write import spark_write_tfrecord
 from sparktfrecord.storage.locations import Location, PathLike
 from sparktfrecord.training.source import Shape, Source, Table
@@ -38,11 +38,12 @@ class SparkSource(Source):
         self._cache = f"{folder.rstrip('/')}/sparktfrecord-cache-{uuid.uuid4().hex}{mark}{query}"
         with short_errors():
             self._resolver = spark_resolver(spark)
-            self.schema = pa.schema(map(_field, table.schema.jsonValue()["fields"]))
+            self.schema = lenient_schema_from_spark(table.schema.jsonValue())
 
     def open(self, columns: Sequence[str], shaped: Mapping[str, Shape]) -> Table:
-        quoted_names = [f"`{name.replace('`', '``')}`" for name in columns]
-        spark_write_tfrecord(self._table.select(*quoted_names), self._cache, **self._writing)
+        spark_write_tfrecord(
+            self._table.select(*map(backquoted, columns)), self._cache, **self._writing
+        )
         # Datasets keep their source alive, so this runs when the last is dropped, or at exit.
         weakref.finalize(self, _remove, self._resolver.one(self._cache))
         self._cached = TFRecordSource(self._cache, self._resolver)
@@ -50,13 +51,6 @@ class SparkSource(Source):
 
     def distinct(self, column: str) -> pa.Array:
         return self._cached.distinct(column)
-
-
-def _field(spark_field: dict[str, Any]) -> pa.Field:
-    try:
-        return schema_from_spark({"fields": [spark_field]}).field(0)
-    except SchemaError:  # The write refuses it, if it is chosen.
-        return pa.field(spark_field["name"], pa.null())
 
 
 def _remove(cache: Location) -> None:

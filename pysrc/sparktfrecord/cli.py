@@ -1,0 +1,255 @@
+"""The `sparktfrecord` command. Each subcommand imports only what it needs."""
+
+import functools
+import json
+import warnings
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Annotated, Any
+
+import typer
+
+import sparktfrecord
+from sparktfrecord.errors import ArgumentError, SetupError, TFRecordError, TFRecordWarning
+
+EXIT_FAILED, EXIT_USAGE, EXIT_SETUP = 1, 2, 3
+_CELL_WIDTH = 40
+
+app = typer.Typer(
+    help="Inspect, convert and score TFRecord files. Exit codes: 0 done, 1 bad data or a failed "
+    "job, 2 wrong usage, 3 a missing library.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def option(*spellings: str, help: str, **settings: Any) -> Any:
+    return typer.Option(*spellings, help=help, show_default=False, **settings)
+
+
+PathList = Annotated[list[str], typer.Argument(help="Files, folders or globs; local or URIs.")]
+AsJson = Annotated[bool, option("--json", help="Print JSON.")]
+RecordType = Annotated[str | None, option(help="Example, SequenceExample or ByteArray.")]
+Schema = Annotated[str | None, option(help="A DDL string or a TensorFlow Metadata file.")]
+Columns = Annotated[str | None, option(help="The columns to take, with commas between.")]
+OnError = Annotated[str, option(help="At damage, stop (the default) or skip.")]
+
+
+def command(function: Callable[..., None]) -> Callable[..., None]:
+    """Register a subcommand whose errors and warnings are single lines."""
+
+    @functools.wraps(function)
+    def run(**arguments: Any) -> None:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            warnings.simplefilter("always", TFRecordWarning)
+            warnings.showwarning = lambda message, *_: typer.echo(f"Warning: {message}", err=True)
+            try:
+                function(**arguments)
+            except TFRecordError as error:
+                typer.echo(f"Error: {error}", err=True)
+                codes = {ArgumentError: EXIT_USAGE, SetupError: EXIT_SETUP}
+                raise typer.Exit(codes.get(type(error), EXIT_FAILED)) from None
+
+    return app.command()(run)
+
+
+def _listed(text: str | None) -> list[str] | None:
+    return None if text is None else [name.strip() for name in text.split(",")]
+
+
+@command
+def info(
+    paths: PathList,
+    record_type: RecordType = None,
+    on_error: OnError = "stop",
+    as_json: AsJson = False,
+) -> None:
+    """Count files and records, and show each feature's type, shape and share missing."""
+    found = sparktfrecord.tfrecord_info(paths, record_type, on_error=on_error)
+    typer.echo(json.dumps(asdict(found)) if as_json else found)
+
+
+@command
+def head(
+    paths: PathList,
+    rows: Annotated[int, option("-n", "--rows", help="How many rows; 10 by default.")] = 10,
+    columns: Columns = None,
+    schema: Schema = None,
+    record_type: RecordType = None,
+    on_error: OnError = "stop",
+    as_json: AsJson = False,
+) -> None:
+    """Print the first rows: as a table, or with --json as JSON Lines."""
+    from sparktfrecord.predict.results import json_lines, json_values
+
+    table = sparktfrecord.read_tfrecord(
+        paths, schema, record_type, columns=_listed(columns), n_max=rows, on_error=on_error
+    )
+    batches = table.to_batches()
+    if as_json:
+        typer.echo(b"".join(map(json_lines, batches)), nl=False)
+        return
+    cells = [
+        [name, *(cell for batch in batches for cell in json_values(batch[name]).to_pylist())]
+        for name in table.column_names
+    ]
+    cells = [
+        [one if len(one) <= _CELL_WIDTH else f"{one[: _CELL_WIDTH - 3]}..." for one in c]
+        for c in cells
+    ]
+    widths = [max(map(len, column)) for column in cells]
+    for row in zip(*cells, strict=True):
+        typer.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+@command
+def verify(paths: PathList, record_type: RecordType = None, as_json: AsJson = False) -> None:
+    """Check every checksum, and that every record parses. Exit with 1 if any is damaged."""
+    from sparktfrecord.local.verify import verify_tfrecord
+
+    report = verify_tfrecord(paths, record_type)
+    typer.echo(json.dumps(asdict(report)) if as_json else report)
+    if report.damaged:
+        raise typer.Exit(EXIT_FAILED)
+
+
+@command
+def schema(
+    paths: PathList,
+    output: Annotated[str | None, option("-o", "--output", help="Save it; .pb is binary.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print or save the TensorFlow Metadata schema."""
+    from sparktfrecord.schema.metadata import dump_metadata, json_format
+
+    found = sparktfrecord.tfrecord_schema(paths, output)
+    if as_json:
+        typer.echo(json_format.MessageToJson(found, preserving_proto_field_name=True))
+    elif output is None:
+        typer.echo(dump_metadata(found, as_text=True), nl=False)
+
+
+@command
+def convert(
+    sources: PathList,
+    target: Annotated[
+        str, typer.Argument(help="A folder, or one .tfrecord[.gz] or .parquet file.")
+    ],
+    mode: Annotated[
+        str, option(help="error (the default), overwrite, append or ignore.")
+    ] = "error",
+    columns: Columns = None,
+    record_type: RecordType = None,
+    compression: Annotated[str | None, option(help="For TFRecord: none, gzip or zlib.")] = None,
+    partition_by: Annotated[str | None, option(help="For TFRecord: columns for folders.")] = None,
+    max_records_per_file: Annotated[
+        int | None, option(help="For TFRecord: a shard's most.")
+    ] = None,
+    doubles: Annotated[str | None, option(help="For TFRecord: check, round or exact.")] = None,
+    vectors: Annotated[str | None, option(help="For TFRecord: dense or sparse.")] = None,
+    schema: Schema = None,
+    on_error: OnError = "stop",
+    as_json: AsJson = False,
+) -> None:
+    """Convert Parquet to TFRecord, or TFRecord to Parquet. The sources' bytes tell which."""
+    from sparktfrecord.local.convert import convert_files
+
+    writing = {
+        "compression": compression,
+        "partition_by": _listed(partition_by),
+        "max_records_per_file": max_records_per_file,
+        "doubles": doubles,
+        "vectors": vectors,
+    }
+    given = {name: value for name, value in writing.items() if value is not None}
+    rows = convert_files(
+        sources, target, mode, _listed(columns), record_type, schema, on_error, given
+    )
+    typer.echo(json.dumps({"rows": rows}) if as_json else f"Wrote {rows:,} rows")
+
+
+def flag(name: str, *others: str, help: str, **settings: Any) -> Any:
+    """An option under Kubeflow's spellings, and ours."""
+    spellings = dict.fromkeys([f"--{name.replace('_', '-')}", f"--{name}", *others])
+    return option(*spellings, help=help, **settings)
+
+
+@command
+def predict(
+    patterns: Annotated[
+        str, flag("input_file_patterns", "--inputFilePatterns", help="Globs, with commas between.")
+    ],
+    model: Annotated[
+        str, flag("model_dir", "--modelPath", help="A SavedModel, its versions, or a .keras file.")
+    ],
+    results: Annotated[
+        str, flag("output_result_prefix", "--outputResultPrefix", help="Where results go.")
+    ],
+    errors: Annotated[
+        str | None, flag("output_error_prefix", "--outputErrorPrefix", help="Where bad records go.")
+    ] = None,
+    input_format: Annotated[
+        str | None,
+        flag(
+            "input_file_format",
+            "--inputFileFormat",
+            help="json, tfrecord, tfrecord_gzip or parquet.",
+        ),
+    ] = None,
+    output_format: Annotated[
+        str,
+        flag(
+            "output_file_format", "--outputFileFormat", help="json (the default), csv or parquet."
+        ),
+    ] = "json",
+    keys: Annotated[
+        str | None, flag("key_columns", help="Columns to carry to the results.")
+    ] = None,
+    inputs: Annotated[
+        list[str] | None, flag("inputs", help="COLUMN,... or, repeated, INPUT=COLUMN,...")
+    ] = None,
+    signature_name: Annotated[
+        str | None, flag("signature_name", help="By default the only one, or serving_default.")
+    ] = None,
+    tags: Annotated[str, flag("tags", help="The graph's tags; serve by default.")] = "serve",
+    batch_size: Annotated[
+        int | None,
+        flag("batch_size", "--batchSize", help="The most rows in one call of the model."),
+    ] = None,
+    num_gpus: Annotated[
+        int, flag("num_gpus", "--numGpus", help="The GPUs to use; 0 by default.")
+    ] = 0,
+    framework: Annotated[str, flag("framework", help="Only tensorflow.")] = "tensorflow",
+    master: Annotated[str | None, flag("master", help="A Spark master to run on.")] = None,
+    project: Annotated[str | None, flag("user_project_id", help="A label for the summary.")] = None,
+    job: Annotated[str | None, flag("user_job_id", help="A label for the summary.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Score files with a model. Takes the flags of Kubeflow batch-predict and of its component."""
+    pairs = [text.rpartition("=") for text in inputs or ()]
+    by_input: Any = {name: _listed(columns) for name, _, columns in pairs}
+    summary = sparktfrecord.batch_predict(
+        patterns,
+        model,
+        results,
+        errors,
+        input_file_format=input_format,
+        output_file_format=output_format,
+        key_columns=_listed(keys),
+        inputs=by_input.get("", by_input or None),
+        signature_name=signature_name,
+        tags=tags,
+        batch_size=batch_size,
+        num_gpus=num_gpus,
+        framework=framework,
+        master=master,
+    )
+    labels = {
+        name: one for name, one in (("user_project_id", project), ("user_job_id", job)) if one
+    }
+    prefix = f"{'/'.join(labels.values())}: " if labels else ""
+    typer.echo(json.dumps(asdict(summary) | labels) if as_json else f"{prefix}{summary}")

@@ -1,0 +1,42 @@
+"""Checking every record of a data set, whatever its manifests say."""
+
+from dataclasses import dataclass
+
+from sparktfrecord.schema.layout import check_record_type
+from sparktfrecord.storage.listing import Shard, list_shards
+from sparktfrecord.storage.locations import Paths, Resolver
+from sparktfrecord.storage.scan import Scan, scan
+from sparktfrecord.storage.workers import Workers
+
+
+@dataclass(frozen=True)
+class Report:
+    files: int
+    records: int
+    damaged: int
+    # The first damage in each file that has any.
+    problems: list[str]
+
+    def __str__(self) -> str:
+        total = (
+            f"{self.records:,} sound records and {self.damaged:,} damaged in {self.files:,} files"
+        )
+        return "\n".join([*self.problems, total])
+
+
+def verify_tfrecord(path: Paths, record_type: str | None = None) -> Report:
+    shards = list_shards(Resolver().all(path))
+    given = record_type and check_record_type(record_type)
+
+    def check(shard: Shard) -> Scan:
+        written = shard.manifest.description.layout.record_type if shard.manifest else None
+        return scan([shard], Workers(), given or written, (), skip_damage=True)
+
+    scans = Workers().map(check, shards)
+    damage = [one.skipped for one in scans if one.skipped.records]
+    return Report(
+        len(shards),
+        sum(one.survey.records for one in scans),
+        sum(one.records for one in damage),
+        [f"{one.place}: {one.reason}" for one in damage],
+    )

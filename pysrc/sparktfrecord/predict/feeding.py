@@ -1,0 +1,135 @@
+"""A batch's columns as a model's input tensors."""
+
+import math
+from collections.abc import Iterator
+from itertools import accumulate
+
+import numpy as np
+import pyarrow as pa
+
+from sparktfrecord.codec.buffers import fixed_width_values, list_array, validity
+from sparktfrecord.codec.encoder import Encoder
+from sparktfrecord.codec.flatten import Leaf, dictionary_values, flatten, null_in_array
+from sparktfrecord.codec.to_wire import as_int64
+from sparktfrecord.errors import DataLossError, SchemaError
+from sparktfrecord.predict.binding import Feed
+from sparktfrecord.schema.layout import Column, Kind, layout_for
+
+
+def required_columns(feed: Feed) -> list[str]:
+    if not feed.encodes:
+        return [column.name for column in feed.columns]
+    pairs = zip(feed.columns, feed.features, strict=True)
+    return [column.name for column, feature in pairs if feature and feature.is_required]
+
+
+def complete_rows(feeds: list[Feed], batch: pa.RecordBatch) -> np.ndarray | None:
+    """Return which rows have all that the model needs; None if every row does."""
+    masks = [validity(batch.column(name)) for feed in feeds for name in required_columns(feed)]
+    gaps = [mask for mask in masks if mask is not None]
+    return np.logical_and.reduce(gaps) if gaps else None
+
+
+def tensor_groups(
+    feeds: list[Feed], batch: pa.RecordBatch
+) -> Iterator[tuple[np.ndarray | None, list[np.ndarray]]]:
+    """Yield the inputs of rows that share their shapes, with those rows' numbers unless all do.
+
+    Padding instead would change what a model without masking predicts.
+    """
+    parts = [[_part(feed, column, batch) for column in _sources(feed)] for feed in feeds]
+    sizes = np.array(
+        [own_sizes for some in parts for _, own_sizes in some if own_sizes is not None]
+    )
+    if not sizes.size or (sizes == sizes[:, :1]).all():
+        yield (
+            None,
+            [_tensor(feed, some, len(batch)) for feed, some in zip(feeds, parts, strict=True)],
+        )
+        return
+    groups = np.unique(sizes, axis=1, return_inverse=True)[1].ravel()
+    order = np.argsort(groups, kind="stable")
+    for rows in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
+        yield rows, next(tensor_groups(feeds, batch.take(rows)))[1]
+
+
+def _sources(feed: Feed) -> tuple[Column | None, ...]:
+    return (None,) if feed.encodes else feed.columns
+
+
+def _part(
+    feed: Feed, column: Column | None, batch: pa.RecordBatch
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Return a column's values end to end, and for arrays how many each row has."""
+    if column is None:
+        return _examples(feed, batch).to_numpy(zero_copy_only=False), None
+    (leaf,) = flatten(batch.column(column.name), column, may_split=False)
+    values = _converted(leaf, column, feed.port.type)
+    if values.null_count:
+        if not pa.types.is_floating(values.type):
+            raise null_in_array(column.name)
+        values = values.fill_null(math.nan)
+    is_plain = pa.types.is_floating(values.type) or pa.types.is_integer(values.type)
+    flat = (
+        fixed_width_values(values, values.type.to_pandas_dtype())
+        if is_plain
+        else values.to_numpy(zero_copy_only=False)
+    )
+    return flat, np.diff(_row_starts(leaf)) if leaf.offsets else None
+
+
+def _row_starts(leaf: Leaf) -> np.ndarray:
+    *_, starts = accumulate(leaf.offsets, lambda outer, inner: inner[outer])
+    return starts
+
+
+def _converted(leaf: Leaf, column: Column, wanted: pa.DataType) -> pa.Array:
+    """Round to the model's floats as it would itself, but change no integer."""
+    values, feature = leaf.values, column.features[0]
+    if isinstance(values, pa.DictionaryArray):
+        values = dictionary_values(values)
+    if values.type == wanted:
+        return values
+    if feature.kind == Kind.INT64:
+        values = as_int64(values, feature)
+    try:
+        if pa.types.is_boolean(wanted) and not values.cast(wanted).cast(values.type).equals(values):
+            raise pa.ArrowInvalid("it is neither 0 nor 1")
+        return values.cast(wanted, safe=not pa.types.is_floating(wanted))
+    except pa.ArrowInvalid as error:
+        raise DataLossError(
+            f'Column "{column.name}" holds a value that the model\'s {wanted} input would change: '
+            f"{error}. Round or rescale it."
+        ) from None
+
+
+def _examples(feed: Feed, batch: pa.RecordBatch) -> pa.Array:
+    arrays = {}
+    for column, feature in zip(feed.columns, feed.features, strict=True):
+        if feature is None:
+            arrays[column.name] = batch.column(column.name)
+            continue
+        (leaf,) = flatten(batch.column(column.name), column, may_split=False)
+        values = _converted(leaf, column, feature.type)
+        is_array = bool(leaf.offsets)
+        arrays[feature.name] = (
+            list_array(_row_starts(leaf), values, leaf.present) if is_array else values
+        )
+    table = pa.record_batch(arrays)
+    encoder = Encoder(layout_for(table.schema, str(feed.port.record_type)), check_rounding=False)
+    return pa.concat_arrays([records.payloads() for records in encoder.encode(table)])
+
+
+def _tensor(feed: Feed, parts: list[tuple[np.ndarray, np.ndarray | None]], rows: int) -> np.ndarray:
+    blocks = [values.reshape(rows, len(values) // rows) for values, _ in parts]
+    matrix = blocks[0] if len(blocks) == 1 else np.concatenate([one.T for one in blocks]).T
+    width, shape = matrix.shape[1], feed.port.shape
+    if shape is None:
+        return matrix[:, 0] if len(parts) == 1 and parts[0][1] is None else matrix
+    unit = math.prod(size or 1 for size in shape[1:])
+    if width % unit or (None not in shape[1:] and width != unit):
+        raise SchemaError(
+            f"A row of {', '.join(repr(one.name) for one in feed.columns)} has {width} values, "
+            f"which do not fill the model's input {feed.port}. Filter such rows out."
+        )
+    return matrix.reshape(rows, *(size or width // unit for size in shape[1:]))

@@ -1,0 +1,183 @@
+"""`batch_predict()`: the file-to-file job of Kubeflow batch-predict."""
+
+import os
+import re
+from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from sparktfrecord.arguments import choice, count, import_extra, names, quoted
+from sparktfrecord.errors import ArgumentError, RecordError, SchemaError
+from sparktfrecord.predict.binding import Inputs, bind
+from sparktfrecord.predict.job_task import Outcome, Scoring
+from sparktfrecord.predict.model import Model, not_tensorflow, prepare_model
+from sparktfrecord.predict.open_input import open_input
+from sparktfrecord.predict.results import CSV, PARQUET, RESULT_FORMATS, RESULT_SUFFIXES, csv_header
+from sparktfrecord.predict.runtime import Runner
+from sparktfrecord.predict.scorer import Scorer
+from sparktfrecord.predict.sharded_output import ShardedOutput
+from sparktfrecord.progress import progress_bar
+from sparktfrecord.storage.listing import list_shards
+from sparktfrecord.storage.locations import PathLike, Paths, Resolver
+from sparktfrecord.storage.workers import Workers
+
+_TASK_BYTES = 512 << 20
+
+
+@dataclass(frozen=True)
+class Summary:
+    """`inputs` is always `results` plus `errors`."""
+
+    inputs: int
+    results: int
+    errors: int
+    result_files: list[str]
+    error_files: list[str]
+
+    def __str__(self) -> str:
+        return f"{self.inputs:,} inputs: {self.results:,} results, {self.errors:,} errors"
+
+
+def batch_predict(
+    input_file_patterns: Paths,
+    model_dir: Any,
+    output_result_prefix: PathLike,
+    output_error_prefix: PathLike | None = None,
+    *,
+    input_file_format: str | None = None,
+    output_file_format: str = "json",
+    key_columns: str | Iterable[str] | None = None,
+    inputs: Inputs = None,
+    signature_name: str | None = None,
+    tags: str | Iterable[str] = "serve",
+    batch_size: int | None = None,
+    num_gpus: int = 0,
+    framework: str = "tensorflow",
+    master: Any = None,
+    progress: bool | None = None,
+) -> Summary:
+    """Score files with a model, and write the results to files.
+
+    A bad record goes to the error files, as a JSON line with its source, position and reason,
+    and the rest of its batch is still scored. If every record fails, so does the job.
+
+    Args:
+        input_file_patterns: Files, folders or globs: several, or in one string with commas.
+        model_dir: Any model that `spark_tf_predict()` takes.
+        output_result_prefix: Results go to `<prefix>-00000-of-0000N`, in place of earlier ones.
+        output_error_prefix: The same for errors. By default `<result prefix>_errors`, written
+            only if there are any.
+        input_file_format: "json", "tfrecord", "tfrecord_gzip" or "parquet". By default the
+            first file's bytes tell.
+        output_file_format: "json", "csv" or "parquet".
+        key_columns: Input columns to carry through to the results.
+        num_gpus: The GPUs to use; on Spark, that each task must have.
+        framework: Only "tensorflow".
+        master: A Spark master's URL, or a session, to run on. By default, this process.
+        progress: Show a bar for a long job. By default, on a terminal only.
+
+    The other arguments are those of `spark_tf_predict()`.
+    """
+    if framework.lower() != "tensorflow":
+        raise not_tensorflow(framework)
+    result_format = choice("output_file_format", output_file_format, RESULT_FORMATS)
+    batch_size = None if batch_size is None else count("batch_size", batch_size)
+    num_gpus, keys = count("num_gpus", num_gpus, minimum=0), names("key_columns", key_columns)
+    with ExitStack() as stack:
+        place = (
+            _InProcess(progress) if master is None else _on_spark(master, num_gpus, progress, stack)
+        )
+        resolver = place.resolver
+        model = prepare_model(model_dir, tags, signature_name, resolver)
+        paths = _split_patterns(input_file_patterns)
+        shards = list_shards(resolver.all(paths))
+        reader = open_input(
+            paths, shards, input_file_format, model.signature, inputs, keys, resolver
+        )
+        feeds = bind(model.signature, reader.schema, inputs)
+        scorer = Scorer(model.signature, feeds, batch_size, squeezes=result_format == PARQUET)
+        if clashes := [key for key in keys if key in scorer.schema.names]:
+            raise SchemaError(f"The model has an output named as the key {quoted(clashes)} is.")
+
+        result_prefix = resolver.one(output_result_prefix)
+        error_prefix = result_prefix.parent / f"{result_prefix.name}_errors"
+        error_prefix = resolver.one(output_error_prefix) if output_error_prefix else error_prefix
+        results = ShardedOutput(result_prefix, RESULT_SUFFIXES[result_format])
+        errors = ShardedOutput(error_prefix)
+        if error_prefix == result_prefix or any(
+            output.would_replace(shard.location) for output in (results, errors) for shard in shards
+        ):
+            raise ArgumentError("Inputs, results and errors would share files. Change a prefix.")
+        for output in (results, errors):
+            stack.enter_context(output)
+        scoring = Scoring(reader, scorer, result_format, results.staging, errors.staging)
+        outcomes = place.score(
+            scoring, model, num_gpus, reader.tasks(place.count, _TASK_BYTES) or [[]]
+        )
+        return _published(outcomes, scoring, results, errors, bool(output_error_prefix))
+
+
+def _published(
+    outcomes: list[Outcome],
+    scoring: Scoring,
+    results: ShardedOutput,
+    errors: ShardedOutput,
+    always_writes_errors: bool,
+) -> Summary:
+    staged = [outcome.name for outcome in outcomes]
+    scored, failed = sum(one.results for one in outcomes), sum(one.errors for one in outcomes)
+    error_files = errors.publish(staged if failed or always_writes_errors else [])
+    if failed and not scored:
+        first = next(outcome.first_error for outcome in outcomes if outcome.errors)
+        raise RecordError(
+            f"All {failed:,} records failed, starting with {first} See {error_files[0]}."
+        )
+    header = csv_header(scoring.schema) if scoring.result_format == CSV else None
+    return Summary(scored + failed, scored, failed, results.publish(staged, header), error_files)
+
+
+def _split_patterns(patterns: Paths) -> Paths:
+    """Split at commas, but not inside a glob's braces or a name that exists."""
+    if not isinstance(patterns, str) or "," not in patterns:
+        return patterns
+    if os.path.exists(patterns):  # noqa: PTH110 (a name that is too long is just absent)
+        return patterns
+    return [part.strip() for part in re.split(r",(?![^{]*\})", patterns) if part.strip()]
+
+
+class _InProcess(Workers):
+    """Two tasks at a time, so that one reads and writes while the other has the model."""
+
+    def __init__(self, progress: bool | None) -> None:
+        self.resolver, self._progress = Resolver(), progress
+
+    @property
+    def count(self) -> int:
+        return min(2, pa.cpu_count())
+
+    def score(self, scoring: Scoring, model: Model, gpus: int, tasks: list[Any]) -> list[Outcome]:
+        found = (
+            len(import_extra("tensorflow", "tensorflow").config.list_physical_devices("GPU"))
+            if gpus
+            else 0
+        )
+        if found < gpus:
+            raise ArgumentError(f"`num_gpus` is {gpus}, but TensorFlow finds {found} GPUs here.")
+        runner = Runner(str(model.folder), model.signature, gpu_count=gpus)
+        with progress_bar("Scoring", "records", None, self._progress) as bar:
+
+            def advance(records: int) -> None:
+                self.stop_if_abandoned()
+                bar.update(records)
+
+            return self.map(lambda task: scoring.run(runner, task, advance), tasks)
+
+
+def _on_spark(master: Any, gpus: int, progress: bool | None, stack: ExitStack) -> Any:
+    import_extra("pyspark", "spark")
+    from sparktfrecord.predict.job_on_spark import OnSpark, session_for
+
+    return OnSpark(stack.enter_context(session_for(master, gpus)), progress)

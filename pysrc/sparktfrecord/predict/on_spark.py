@@ -1,0 +1,53 @@
+"""Getting a model to executors, and running it there with the task's cores and GPUs."""
+
+import shutil
+import weakref
+from dataclasses import dataclass
+from typing import Any
+
+from pyspark import SparkFiles, TaskContext
+from pyspark.sql import SparkSession
+
+from sparktfrecord.errors import ModelError
+from sparktfrecord.predict.model import Model
+from sparktfrecord.predict.runtime import OnGpus, Runner
+from sparktfrecord.predict.signature import Signature
+from sparktfrecord.spark.session import is_classic, prepare
+
+_shipped: weakref.WeakKeyDictionary[Any, set[str]] = weakref.WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class ShippedModel:
+    archive: str
+    signature: Signature
+    needs_gpus: bool = False
+
+    def runner(self) -> Runner | OnGpus:
+        """Call this inside a task."""
+        task = TaskContext.get()
+        assert task is not None
+        gpus = tuple(task.resources()["gpu"].addresses) if "gpu" in task.resources() else ()
+        if self.needs_gpus and not gpus:
+            raise ModelError(
+                "GPUs were asked for, but Spark assigned this task none. Set "
+                "spark.executor.resource.gpu.amount and spark.task.resource.gpu.amount."
+            )
+        runner = Runner(SparkFiles.get(self.archive), self.signature, task.cpus(), len(gpus))
+        return OnGpus(runner, gpus) if gpus else runner
+
+
+def ship(spark: SparkSession, model: Model, needs_gpus: bool = False) -> ShippedModel:
+    """Send the model through Spark's own file server, once, so that no shared disk is needed."""
+    prepare(spark)
+    archive = model.folder.with_name(f"model-{model.key}.zip")
+    sent = _shipped.setdefault(spark.sparkContext if is_classic(spark) else spark, set())
+    if archive.name not in sent:
+        if not archive.exists():
+            shutil.make_archive(str(archive.with_suffix("")), "zip", model.folder)
+        if is_classic(spark):
+            spark.sparkContext.addArchive(str(archive))
+        else:
+            spark.addArtifacts(str(archive), archive=True)
+        sent.add(archive.name)
+    return ShippedModel(archive.name, model.signature, needs_gpus)

@@ -1,0 +1,88 @@
+"""Writing results as JSON Lines, CSV or Parquet."""
+
+import base64
+import contextlib
+import io
+import json
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+from sparktfrecord.codec.buffers import bytes_and_offsets
+
+JSON, CSV, PARQUET = RESULT_FORMATS = ("json", "csv", "parquet")
+RESULT_SUFFIXES = {JSON: "", CSV: ".csv", PARQUET: ".parquet"}
+
+_NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
+# A spreadsheet would run such a cell. A plain number is harmless.
+_FORMULA = r"^[=+\-@\t\r]"
+_NUMBER = r"^[+-]?[0-9.]+$"
+
+
+@contextlib.contextmanager
+def result_writer(
+    file: pa.NativeFile, schema: pa.Schema, result_format: str
+) -> Iterator[Callable[[pa.RecordBatch], object]]:
+    if result_format == PARQUET:
+        with pq.ParquetWriter(file, schema) as writer:
+            yield writer.write_batch
+    else:
+        render = json_lines if result_format == JSON else csv_rows
+        yield lambda batch: file.write(render(batch))
+
+
+def json_lines(batch: pa.RecordBatch) -> memoryview:
+    pieces: list[Any] = []
+    for name, column in zip(batch.schema.names, batch.columns, strict=True):
+        pieces += [f"{', ' if pieces else '{'}{json.dumps(name)}: ", json_values(column)]
+    content, offsets = bytes_and_offsets(pc.binary_join_element_wise(*pieces or ["{"], "}\n", ""))
+    return content[offsets[0] : offsets[-1]].data
+
+
+def csv_rows(batch: pa.RecordBatch) -> bytes:
+    cells = pa.record_batch([_cells(column) for column in batch.columns], batch.schema.names)
+    text = io.BytesIO()
+    pyarrow.csv.write_csv(cells, text, pyarrow.csv.WriteOptions(include_header=False))
+    return text.getvalue()
+
+
+def csv_header(schema: pa.Schema) -> bytes:
+    return csv_rows(pa.record_batch([[name] for name in schema.names], schema.names))
+
+
+def json_values(values: pa.Array) -> pa.Array:
+    """Render each value. Arrow does numbers and their arrays with no Python loop."""
+    data_type = values.type
+    if pa.types.is_list(data_type):
+        offsets = pc.subtract(values.offsets, values.offsets[0])
+        items = values.values[values.offsets[0].as_py() : values.offsets[-1].as_py()]
+        lists = pa.ListArray.from_arrays(offsets, json_values(items), mask=values.is_null())
+        return pc.binary_join_element_wise("[", pc.binary_join(lists, ", "), "]", "").fill_null(
+            "null"
+        )
+    if pa.types.is_primitive(data_type) and not pa.types.is_temporal(data_type):
+        text = values.cast(pa.string()).fill_null("null")
+        if pa.types.is_floating(data_type) and not pc.all(pc.is_finite(values)).as_py():
+            return pa.array([_NOT_FINITE.get(one, one) for one in text.to_pylist()], pa.string())
+        return text
+    return pa.array([json.dumps(one, default=_plain) for one in values.to_pylist()], pa.string())
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, bytes):
+        return {"b64": base64.b64encode(value).decode()}
+    return value.isoformat() if hasattr(value, "isoformat") else str(value)
+
+
+def _cells(values: pa.Array) -> pa.Array:
+    if pa.types.is_nested(values.type) or values.type == pa.binary():
+        return json_values(values)
+    if values.type != pa.string() and not pa.types.is_dictionary(values.type):
+        return values
+    text = values.cast(pa.string())
+    is_formula = pc.and_not(*(pc.match_substring_regex(text, one) for one in (_FORMULA, _NUMBER)))
+    return pc.if_else(is_formula, pc.binary_join_element_wise("'", text, ""), text)

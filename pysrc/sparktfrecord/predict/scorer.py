@@ -1,0 +1,109 @@
+"""Arrow batches in, a column for each model output out. Spark and the batch job share this."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from sparktfrecord.codec.buffers import list_array
+from sparktfrecord.errors import ModelError
+from sparktfrecord.predict.binding import Feed
+from sparktfrecord.predict.feeding import complete_rows, tensor_groups
+from sparktfrecord.predict.signature import Port, Signature
+from sparktfrecord.schema.spark_types import nearest_spark_type
+
+Run = Callable[[list[np.ndarray]], list[np.ndarray]]
+
+_INPUT_BYTES = 4 << 20
+_MIN_ROWS, _MAX_ROWS = 16, 2048
+
+
+@dataclass(frozen=True)
+class Scorer:
+    signature: Signature
+    feeds: list[Feed]
+    batch_size: int | None = None
+    # Whether an output of shape [batch, 1] is a number, and not an array of one.
+    squeezes: bool = True
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        return pa.schema([(port.name, self._output_type(port)) for port in self.signature.outputs])
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(column.name for feed in self.feeds for column in feed.columns))
+
+    def score(self, run: Run, batch: pa.RecordBatch) -> list[pa.Array]:
+        """A row that lacks a value the model needs gets nulls."""
+        present = complete_rows(self.feeds, batch)
+        numbers = np.arange(len(batch)) if present is None else np.flatnonzero(present)
+        if not len(numbers):
+            return [pa.nulls(len(batch), field.type) for field in self.schema]
+        pieces, order = [], []
+        for rows, tensors in tensor_groups(
+            self.feeds, batch if present is None else batch.take(numbers)
+        ):
+            pieces += self._run_in_steps(run, tensors)
+            order.append(numbers if rows is None else numbers[rows])
+        outputs = [pa.concat_arrays(list(parts)) for parts in zip(*pieces, strict=True)]
+        if present is None and len(order) == 1:
+            return outputs
+        places = np.full(len(batch), -1)
+        places[np.concatenate(order)] = np.arange(len(numbers))
+        return [output.take(pa.array(places, mask=places < 0)) for output in outputs]
+
+    def _run_in_steps(self, run: Run, tensors: list[np.ndarray]) -> list[list[pa.Array]]:
+        rows, fixed = len(tensors[0]), self.signature.fixed_batch_size
+        row_bytes = max(1, sum(tensor.nbytes for tensor in tensors) // rows)
+        step = fixed or self.batch_size or min(_MAX_ROWS, max(_MIN_ROWS, _INPUT_BYTES // row_bytes))
+        pieces = []
+        for start in range(0, rows, step):
+            given = [tensor[start : start + step] for tensor in tensors]
+            wanted = len(given[0])
+            if fixed and wanted < fixed:
+                given = [tensor[np.minimum(np.arange(fixed), wanted - 1)] for tensor in given]
+            outputs = zip(self.signature.outputs, run(given), strict=True)
+            pieces.append(
+                [self._column(port, one, len(given[0]))[:wanted] for port, one in outputs]
+            )
+        return pieces
+
+    def _depth(self, port: Port) -> int:
+        if port.shape is None:
+            return 1
+        return 0 if self.squeezes and port.shape[1:] == (1,) else len(port.shape) - 1
+
+    def _output_type(self, port: Port) -> pa.DataType:
+        is_text = port.type == pa.binary() and not port.name.endswith("_bytes")
+        data_type = pa.string() if is_text else nearest_spark_type(port.type, port.name)
+        for _ in range(self._depth(port)):
+            data_type = pa.list_(data_type)
+        return data_type
+
+    def _column(self, port: Port, tensor: np.ndarray, rows: int) -> pa.Array:
+        if tensor.shape[:1] != (rows,):
+            raise ModelError(
+                f'The model gave "{port.name}" the shape {list(tensor.shape)} for {rows} rows, so '
+                "its values cannot be matched to rows. Use a signature with a result for each row."
+            )
+        depth, data_type = self._depth(port), self.schema.field(port.name).type
+        shape = (rows, tensor.size // rows) if port.shape is None else tensor.shape
+        for _ in range(depth):
+            data_type = data_type.value_type
+        flat = tensor.ravel().astype(port.type.to_pandas_dtype(), copy=False)
+        try:
+            values = pa.array(flat, port.type).cast(data_type)
+        except pa.ArrowInvalid as error:
+            raise ModelError(
+                f'The model\'s output "{port.name}" is not {data_type}: {error}. '
+                'To get strings as bytes, end the output\'s name in "_bytes".'
+            ) from None
+        for level in range(depth, 0, -1):
+            values = list_array(
+                np.arange(math.prod(shape[:level]) + 1) * shape[level], values, None
+            )
+        return values
