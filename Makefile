@@ -1,6 +1,6 @@
 RUN := tools/run
 
-.PHONY: demo test test-python test-r lint docs bench
+.PHONY: demo test test-python test-r lint docs vignettes bench
 
 demo:
 	@$(RUN) Rscript demo/iris.R
@@ -21,6 +21,9 @@ lint:
 
 docs:
 	$(RUN) Rscript -e 'roxygen2::roxygenise()'
+
+vignettes:
+	for source in vignettes/src/*.Rmd; do $(RUN) Rscript tools/knit.R $$source || exit 1; done
 
 bench:
 	$(RUN) python bench/run.py $(BENCH)

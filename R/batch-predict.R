@@ -26,7 +26,8 @@
 #' @export
 #' @examplesIf identical(Sys.getenv("NOT_CRAN"), "true")
 #' keras <- reticulate::import("keras")
-#' model <- keras$Sequential(list(keras$Input(list(2L)), keras$layers$Dense(1L)))
+#' layers <- list(keras$Input(list(2L)), keras$layers$Dense(1L))
+#' model <- keras$Sequential(layers)
 #' input <- tempfile()
 #' writeLines(c("[1, 2]", "[3, 4]", "[5]"), input)
 #' batch_predict(input, model, tempfile())

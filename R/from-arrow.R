@@ -30,3 +30,11 @@ chop <- function(items, lengths) {
   rows[is_null] <- list(NULL)
   rows
 }
+
+# R grows its heap a little after each full collection, so column after column
+# would bring on one each. This asks for all the room at once and touches none.
+grow_heap <- function(bytes) {
+  if (bytes > 2^26) {
+    readBin(raw(), "raw", bytes)
+  }
+}

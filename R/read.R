@@ -57,6 +57,7 @@ read_tfrecord <- function(path,
     batch_size = batch_size
   )
   if (is.null(batch_size)) {
+    grow_heap(found$bytes)
     return(from_arrow(found))
   }
   function() {

@@ -29,7 +29,8 @@
 #' @examplesIf identical(Sys.getenv("NOT_CRAN"), "true")
 #' sc <- sparklyr::spark_connect("local")
 #' keras <- reticulate::import("keras")
-#' model <- keras$Sequential(list(keras$Input(list(2L)), keras$layers$Dense(1L)))
+#' layers <- list(keras$Input(list(2L)), keras$layers$Dense(1L))
+#' model <- keras$Sequential(layers)
 #' sparklyr::sdf_copy_to(sc, mtcars) |> spark_tf_predict(model, c("hp", "wt"))
 #' sparklyr::spark_disconnect(sc)
 spark_tf_predict <- function(x,

@@ -18,7 +18,7 @@ the <- new.env(parent = emptyenv())
     "tensorflow-metadata"
   ))
   sparklyr::register_extension(pkgname)
-  # pyarrow must load before TensorFlow, or some builds of the two crash on zstd.
+  # pyarrow must load before TensorFlow, or some builds crash on zstd.
   setHook("reticulate.onPyInit", function() {
     reticulate::py_module_available("pyarrow")
   })

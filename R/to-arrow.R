@@ -69,11 +69,11 @@ as_arrow <- function(x, column, call) {
   }
 }
 
-# Other classes give their numbers a meaning, such as a unit, that would be lost.
+# Other classes give numbers a meaning, such as a unit, that would be lost.
 is_plain_vector <- function(x) {
-  is.character(x) ||
-    typeof(x) %in% c("logical", "integer", "double") &&
-      (!is.object(x) || inherits(x, c("haven_labelled", "labelled", "ts", "table")))
+  is_number <- typeof(x) %in% c("logical", "integer", "double")
+  is_labelled <- inherits(x, c("haven_labelled", "labelled", "ts", "table"))
+  is.character(x) || (is_number && (!is.object(x) || is_labelled))
 }
 
 is_raw_list <- function(x) {

@@ -16,8 +16,8 @@
 #'
 #' Inside a list, a missing double becomes `NaN` and any other `NA` is an error.
 #'
-#' @param x A data frame, or any table that [nanoarrow::as_nanoarrow_array_stream()]
-#'   takes, which is then streamed.
+#' @param x A data frame; or an Arrow table, dataset or stream, which is written
+#'   as it comes.
 #' @param path A folder for shards, local or a URI; or one file, if it ends in
 #'   `.tfrecord` or `.tfrecord.gz`.
 #' @param record_type `"Example"`; `"SequenceExample"`, which stores arrays of

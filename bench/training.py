@@ -59,9 +59,13 @@ def tuned_tf_data(folder, batch_size, shuffle=False):
         for readers in (None, 4)
         for parse_size in {batch_size, 1024}
     ]
-    trials = [epoch(dataset.take(trial)) for dataset in candidates]
+    return fastest(candidates, trial)
+
+
+def fastest(datasets, trial_length):
+    trials = [epoch(dataset.take(trial_length)) for dataset in datasets]
     times = [min(seconds(job) for _ in range(2)) for job in trials]
-    return candidates[times.index(min(times))]
+    return datasets[times.index(min(times))]
 
 
 def from_generator(folder, batch_size):
@@ -96,8 +100,9 @@ def pandas_per_file(labels, batch_size):
 
     table = pd.read_parquet(labels)
     files = [str(labels.parent / name) for name in table["path"]]
-    samples = tf.data.Dataset.from_tensor_slices((files, table["sign"])).map(load, AUTOTUNE)
-    return samples.ragged_batch(batch_size).prefetch(AUTOTUNE)
+    samples = tf.data.Dataset.from_tensor_slices((files, table["sign"]))
+    loaded = fastest([samples.map(load, calls) for calls in (None, 2, AUTOTUNE)], 200)
+    return loaded.ragged_batch(batch_size).prefetch(AUTOTUNE)
 
 
 def landmark_records(labels):

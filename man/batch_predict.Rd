@@ -78,7 +78,8 @@ the job. Results appear only when they are complete.
 \examples{
 \dontshow{if (identical(Sys.getenv("NOT_CRAN"), "true")) withAutoprint(\{ # examplesIf}
 keras <- reticulate::import("keras")
-model <- keras$Sequential(list(keras$Input(list(2L)), keras$layers$Dense(1L)))
+layers <- list(keras$Input(list(2L)), keras$layers$Dense(1L))
+model <- keras$Sequential(layers)
 input <- tempfile()
 writeLines(c("[1, 2]", "[3, 4]", "[5]"), input)
 batch_predict(input, model, tempfile())

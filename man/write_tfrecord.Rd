@@ -19,8 +19,8 @@ write_tfrecord(
 )
 }
 \arguments{
-\item{x}{A data frame, or any table that \code{\link[nanoarrow:as_nanoarrow_array_stream]{nanoarrow::as_nanoarrow_array_stream()}}
-takes, which is then streamed.}
+\item{x}{A data frame; or an Arrow table, dataset or stream, which is written
+as it comes.}
 
 \item{path}{A folder for shards, local or a URI; or one file, if it ends in
 \code{.tfrecord} or \code{.tfrecord.gz}.}

@@ -210,6 +210,8 @@ def test_image_bytes_and_exact_doubles_arrive_whole(tmp_path):
     write_tfrecord(table, tmp_path, doubles="exact")
     dataset = tfrecord_batches(tmp_path, 2)
     assert rows_of(dataset) == images
+    write_tfrecord({"x": images * 50}, tmp_path / "many")
+    assert rows_of(tfrecord_batches(tmp_path / "many", 120, drop_remainder=True)) == images * 48
     assert (rows_of(dataset, "exact"), rows_of(dataset, "price")) == ([0.1] * 5, [12.34] * 5)
 
 
@@ -320,7 +322,8 @@ def test_python_exits_cleanly_in_the_middle_of_an_epoch(tmp_path):
     write_tfrecord({"x": np.arange(3_000_000)}, tmp_path)
     source = """
         import sys, sparktfrecord
-        batches = sparktfrecord.tfrecord_batches(sys.argv[1], 10_000, shuffle=True, shuffle_bytes=10**6)
+        options = {"shuffle": True, "shuffle_bytes": 10**6}
+        batches = sparktfrecord.tfrecord_batches(sys.argv[1], 10_000, **options)
         running = iter(batches.repeat().prefetch(1000))
         print(len(next(running)["x"]))
     """

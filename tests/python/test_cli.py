@@ -77,8 +77,10 @@ def test_convert_goes_both_ways(tmp_path):
 @pytest.mark.parametrize(
     "flags",
     [
-        "input_file_patterns input_file_format model_dir batch_size output_result_prefix output_error_prefix num_gpus",
-        "inputFilePatterns inputFileFormat modelPath batchSize outputResultPrefix outputErrorPrefix numGpus",
+        "input_file_patterns input_file_format model_dir batch_size "
+        "output_result_prefix output_error_prefix num_gpus",
+        "inputFilePatterns inputFileFormat modelPath batchSize "
+        "outputResultPrefix outputErrorPrefix numGpus",
     ],
 )
 def test_predict_takes_both_of_kubeflows_spellings(flags, tmp_path):

@@ -34,12 +34,15 @@ class Decoder:
         self._parser = parser = Parser(read_feature_lists=layout.record_type != EXAMPLE)
         # Each feature's slots: for its values, then for the lengths of its inner arrays.
         self._slots: dict[str, list[int]] = {}
+        requests = []
         for feature in layout.features:
             keys = [feature.name, *feature.length_keys]
             slots = self._slots[feature.name] = [parser.new_slot() for _ in keys]
             for key, slot in zip(keys, slots, strict=True):
                 parser.route(CONTEXT, key, slot)
             parser.route(FEATURE_LISTS, feature.name, *slots[:2])
+            requests += [(feature.kind, feature.depth == 0)] + [(Kind.INT64, False)] * len(keys[1:])
+        self._requests = np.array(requests, np.int64).reshape(-1, 2)
 
     def decode(
         self, records: Records, skipped: list[int] | None = None
@@ -60,6 +63,7 @@ class Decoder:
             yield from map(self._batch, self._parser.parse(records, skipped))
 
     def _batch(self, cells: Cells) -> pa.RecordBatch:
+        cells.gather(self._requests)
         arrays = [
             assemble(column, [self._leaf(cells, feature) for feature in column.features])
             if pa.types.is_nested(column.type)
@@ -81,7 +85,7 @@ class Decoder:
                 f'feature "{feature.name}" has {count} values where one is expected. '
                 "In `schema`, make it an array."
             )
-        values = cells.values(slot, feature.kind, as_scalars=feature.depth == 0)
+        values = cells.values(slot, feature.kind)
         return logical_values(values, feature, self._levels.get(feature.name))
 
     def _leaf(self, cells: Cells, feature: Feature) -> Leaf:

@@ -29,6 +29,7 @@ _PROBLEMS = {
         SchemaError,
     ),
 }
+_WIRE_TYPES = {Kind.BYTES: pa.binary(), Kind.FLOAT: pa.float32(), Kind.INT64: pa.int64()}
 # Bounds memory where there are many features and each record has few of them.
 _MAX_CELLS = 1 << 21
 _NEW_KEYS_AT_ONCE = 1 << 14
@@ -44,9 +45,9 @@ class Cells:
 
     def __post_init__(self) -> None:
         self.rows = self.cells.shape[1]
-        tallies = np.empty((len(self.cells), gather.TALLY_COLUMNS), np.int64)
-        gather.tally(self.cells, tallies)
-        self.tallies: list[list[int]] = tallies.tolist()
+        self._tallies = np.empty((len(self.cells), gather.TALLY_COLUMNS), np.int64)
+        gather.tally(self.cells, self._tallies)
+        self.tallies: list[list[int]] = self._tallies.tolist()
 
     def counts(self, slot: int) -> np.ndarray:
         return self.cells[slot]["count"]
@@ -56,29 +57,25 @@ class Cells:
         is_complete = self.tallies[slot][gather.PRESENT] == self.rows
         return None if is_complete else self.cells[slot]["form"] != 0
 
-    def values(self, slot: int, kind: Kind, as_scalars: bool = False) -> pa.Array:
-        """Return a slot's values end to end, or one for each row.
+    def gather(self, requests: np.ndarray) -> None:
+        """Copy out the slots' values. `requests` has each one's kind, and whether it is scalar."""
+        places = np.empty((len(requests), 4), np.int64)
+        size = gather.place_values(self._tallies, self.rows, requests, places)
+        self._buffer = pa.allocate_buffer(size)
+        out = np.frombuffer(self._buffer, np.uint8)
+        gather.gather_values(self.cells, self.data, self.scratch, requests, places, out)
+        self._places: list[list[int]] = places.tolist()
 
-        Every cell must be of `kind` or null, and for scalars hold one value at most.
-        """
-        tally = self.tallies[slot]
-        count = self.rows if as_scalars else tally[gather.TOTAL_COUNT]
-        nulls = count - tally[gather.TOTAL_COUNT]
+    def values(self, slot: int, kind: Kind) -> pa.Array:
+        """Return a gathered slot's values end to end, or for scalars one for each row."""
+        count, offsets_start, start, size = self._places[slot]
+        assert count >= 0, "the slot's cells are not as requested"
+        nulls = count - self.tallies[slot][gather.TOTAL_COUNT]
         buffers = [bitmap(self.counts(slot) != 0) if nulls else None]
-        arguments = self.cells[slot], self.data, self.scratch, int(as_scalars)
         if kind == Kind.BYTES:
-            data_type = pa.binary()
-            parts = [spacious(count + 1, np.int32), spacious(tally[gather.TOTAL_SIZE], np.uint8)]
-            gather.gather_bytes(*arguments, *parts)
-            parts[1] = parts[1][: parts[0][count]]
-        elif kind == Kind.FLOAT:
-            data_type, parts = pa.float32(), [spacious(count, np.float32)]
-            gather.gather_floats(*arguments, *parts)
-        else:
-            data_type, parts = pa.int64(), [spacious(count, np.int64)]
-            gather.gather_int64s(*arguments, *parts)
-        buffers += map(pa.py_buffer, parts)
-        return pa.Array.from_buffers(data_type, count, buffers, nulls)
+            buffers.append(self._buffer.slice(offsets_start, 4 * (count + 1)))
+        buffers.append(self._buffer.slice(start, size))
+        return pa.Array.from_buffers(_WIRE_TYPES[kind], count, buffers, nulls)
 
 
 class Parser:

@@ -6,7 +6,7 @@ import numpy as np
 
 from sparktfrecord.codec.buffers import fixed_width_values
 from sparktfrecord.codec.from_wire import is_text
-from sparktfrecord.codec.kernels.gather import KINDS, MAX_COUNT, MIN_COUNT, PRESENT
+from sparktfrecord.codec.kernels.gather import KIND, KINDS, MAX_COUNT, MIN_COUNT, PRESENT
 from sparktfrecord.codec.kernels.keys import FEATURE_LISTS, NOT_FOUND
 from sparktfrecord.codec.parser import Cells, Parser
 from sparktfrecord.codec.records import Records
@@ -25,12 +25,21 @@ class Surveyor:
     def add(self, records: Records, file: str, skipped: list[int] | None = None) -> None:
         for cells in self._parser.parse(records, skipped):
             self.survey.records += cells.rows
+            requests = np.zeros((self._parser.slots, 2), np.int64)
+            seen = []
             for (section, key), (slot, lengths_slot) in self._parser.routes.items():
                 place = key, section == FEATURE_LISTS
                 if (sighting := self.survey.sightings.get(place)) is None:
                     sighting = self.survey.sightings[place] = Sighting()
                 if cells.tallies[slot][PRESENT] and (self._only is None or key in self._only):
-                    _note(sighting, cells, slot, lengths_slot, file)
+                    seen.append((sighting, slot, lengths_slot))
+                    if sighting.is_text and cells.tallies[slot][KINDS] == 1 << Kind.BYTES:
+                        requests[slot, KIND] = Kind.BYTES
+                    if lengths_slot != NOT_FOUND:
+                        requests[lengths_slot, KIND] = Kind.INT64
+            cells.gather(requests)
+            for sighting, slot, lengths_slot in seen:
+                _note(sighting, cells, slot, lengths_slot, file)
 
 
 def _note(sighting: Sighting, cells: Cells, slot: int, lengths_slot: int, file: str) -> None:

@@ -7,6 +7,7 @@ from itertools import accumulate
 import numpy as np
 import pyarrow as pa
 
+from sparktfrecord.arguments import quoted
 from sparktfrecord.codec.buffers import fixed_width_values, list_array, validity
 from sparktfrecord.codec.encoder import Encoder
 from sparktfrecord.codec.flatten import Leaf, dictionary_values, flatten, null_in_array
@@ -129,7 +130,7 @@ def _tensor(feed: Feed, parts: list[tuple[np.ndarray, np.ndarray | None]], rows:
     unit = math.prod(size or 1 for size in shape[1:])
     if width % unit or (None not in shape[1:] and width != unit):
         raise SchemaError(
-            f"A row of {', '.join(repr(one.name) for one in feed.columns)} has {width} values, "
+            f"A row of {quoted([one.name for one in feed.columns])} has {width} values, "
             f"which do not fill the model's input {feed.port}. Filter such rows out."
         )
     return matrix.reshape(rows, *(size or width // unit for size in shape[1:]))

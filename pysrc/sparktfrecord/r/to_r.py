@@ -24,7 +24,7 @@ _INTEGER_NA, _INTEGER64_NA = -(2**31), -(2**63)
 def read(path: Any, schema: Any, **options: Any) -> Node | Callable[[], Node | None]:
     found = read_tfrecord(path, schema, **options)
     if isinstance(found, pa.Table):
-        return _table(found)
+        return _table(found) | {"bytes": float(found.nbytes)}
 
     def next_batch() -> Node | None:
         batch = next(found, None)

@@ -61,9 +61,11 @@ class Snapshot:
 
     def is_stale(self) -> bool:
         """Whether a write has moved on since its folder was listed."""
+        # Even one with no sign of a write: files that vanish during a listing are left out of it.
         return any(
-            writes and writes != roles_by_write(entry.base_name for entry in folder.entries())
+            writes != roles_by_write(entry.base_name for entry in folder.entries())
             for folder, writes in self._writes.items()
+            if writes or not is_partition_folder(folder.name)
         )
 
     def _listing(self, folder: Location) -> dict[str, fs.FileInfo]:

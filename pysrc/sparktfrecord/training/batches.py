@@ -1,4 +1,4 @@
-"""`tfrecord_batches()`, `parquet_batches()` and `spark_batches()`: one path from rows to tf.data."""
+"""`tfrecord_batches()`, `parquet_batches()` and `spark_batches()`, on one path to tf.data."""
 
 import itertools
 from collections.abc import Generator, Iterator
@@ -15,8 +15,8 @@ from sparktfrecord.arguments import import_extra
 from sparktfrecord.errors import ArgumentError
 from sparktfrecord.storage.locations import PathLike, Paths
 from sparktfrecord.training.ahead import Ahead
-from sparktfrecord.training.arrays import block_arrays
-from sparktfrecord.training.epoch import Block, Epoch, batches_per_block
+from sparktfrecord.training.arrays import block_arrays, has_large_rows
+from sparktfrecord.training.epoch import Epoch, batches_per_block
 from sparktfrecord.training.graph import Arrays, Graph
 from sparktfrecord.training.options import Names, Options, options_of
 from sparktfrecord.training.parquet_source import ParquetSource
@@ -29,6 +29,7 @@ from sparktfrecord.training.tfrecord_source import TFRecordSource
 Datasets: TypeAlias = tf.data.Dataset | tuple[tf.data.Dataset, tf.data.Dataset]
 
 _MAX_THREADS = 8
+_PIECE_BYTES = 5 << 20
 
 
 def tfrecord_batches(
@@ -185,10 +186,15 @@ def _dataset(
 
     def blocks() -> Iterator[Arrays]:
         random = np.random.default_rng([seed, options.shard_index, next(epochs)])  # type: ignore[arg-type]
-        return _converted(Epoch(plan.table, rows, options, random if shuffles else None), plan)
+        epoch = Epoch(plan.table, rows, options, random if shuffles else None)
+        return _converted(epoch, plan, piece, drops_rest)
 
-    is_one_batch = batches_per_block(plan.table, size) == 1
-    dataset = Graph(plan, size if options.drop_remainder else None, is_one_batch).dataset(blocks)
+    piece = _piece_size(plan, size)
+    drops_rest = options.drop_remainder and piece == size
+    is_one_batch = batches_per_block(plan.table, piece) == 1
+    dataset = Graph(plan, size if drops_rest else None, is_one_batch).dataset(blocks)
+    if piece < size:
+        dataset = dataset.unbatch().batch(size, options.drop_remainder)
     length = rows.count // size if options.drop_remainder else -(-rows.count // size)
     dataset = dataset.apply(tf.data.experimental.assert_cardinality(length))
     if options.num_shards > 1:
@@ -204,20 +210,30 @@ def _dataset(
     return dataset
 
 
-def _converted(epoch: Epoch, plan: Plan) -> Iterator[Arrays]:
+def _piece_size(plan: Plan, batch_size: int) -> int:
+    """Large strings cross in small pieces, so that only TensorFlow holds a whole batch of them."""
+    tensors = plan.features + plan.labels + plan.weights
+    has_strings = any(one.type == pa.binary() and one.levels is None for one in tensors)
+    if has_large_rows(plan) and has_strings and not any(one.ragged_rank for one in tensors):
+        return min(batch_size, max(1, int(_PIECE_BYTES // plan.table.row_bytes)))
+    return batch_size
+
+
+def _converted(epoch: Epoch, plan: Plan, size: int, drops_rest: bool) -> Iterator[Arrays]:
     """Convert several blocks at once, and yield them in order."""
 
-    def convert(block: Block) -> Arrays:
-        rows = plan.table.complete(block())
-        size = min(rows.num_rows, epoch.options.batch_size)
-        return [np.array(rows.num_rows // size), np.array(size), *block_arrays(plan, rows)]
+    def convert(block: pa.RecordBatch) -> Arrays:
+        own_size = min(len(block), size)
+        arrays = block_arrays(plan, plan.table.complete(block))
+        return [np.array(len(block) // own_size), np.array(own_size), *arrays]
 
     threads = min(_MAX_THREADS, pa.cpu_count())
 
     def submitted() -> Generator[Future[Arrays], None, None]:
-        with ThreadPoolExecutor(threads) as pool, closing(epoch.blocks()) as blocks:
+        with ThreadPoolExecutor(threads) as pool, closing(epoch.blocks(size)) as blocks:
             for block in blocks:
-                yield pool.submit(convert, block)
+                if len(block) >= size or not drops_rest:
+                    yield pool.submit(convert, block)
 
     with closing(Ahead(submitted(), threads)) as ahead:
         for future in ahead:

@@ -2,9 +2,10 @@
 
 import itertools
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
-from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,9 +16,6 @@ from sparktfrecord.training.ahead import Ahead
 from sparktfrecord.training.options import Options
 from sparktfrecord.training.rows import Rows
 from sparktfrecord.training.source import Part, Table
-
-# Gives a block's rows. The copying that this takes runs on whichever thread calls it.
-Block = Callable[[], pa.RecordBatch]
 
 _BLOCK_BYTES = 8 << 20
 _MAX_BLOCK_ROWS = 1 << 14
@@ -41,40 +39,33 @@ class Epoch:
     # None for the files' own order.
     random: np.random.Generator | None
 
-    def blocks(self) -> Generator[Block, None, None]:
-        """Yield blocks of whole batches, and last a block of the rows left over, if any."""
-        size = self.options.batch_size
+    def blocks(self, size: int) -> Generator[pa.RecordBatch, None, None]:
+        """Yield blocks of whole batches of `size`, and last any rows left over."""
         block_rows = size * batches_per_block(self.table, size)
         if self.random is None and self.options.bucket_by is None:
-            windows = exact_batches(self._in_order(), block_rows)
+            windows: Any = exact_batches(self._in_order(), block_rows)
         else:
-            windows = self._windows(self._in_order() if self.random is None else self._mixed())
-        for window in windows:
-            order = self._order(window)
-            whole = window.num_rows - window.num_rows % size
-            bounds = [*range(0, whole, block_rows), whole]
-            if whole < window.num_rows and not self.options.drop_remainder:
-                bounds.append(window.num_rows)
-            for start, end in itertools.pairwise(bounds):
-                if order is None:
-                    yield partial(window.slice, start, end - start)
-                else:
-                    yield partial(window.take, order[start:end])
+            batches = self._in_order() if self.random is None else self._mixed()
+            windows = Ahead(map(self._reordered, self._windows(batches)), 1)
+        with closing(windows):
+            for window in windows:
+                whole = len(window) - len(window) % size
+                bounds = sorted({*range(0, whole, block_rows), whole, len(window)})
+                yield from (window[start:end] for start, end in itertools.pairwise(bounds))
 
-    def _order(self, window: pa.RecordBatch) -> np.ndarray | None:
+    def _reordered(self, window: pa.RecordBatch) -> pa.RecordBatch:
+        """All at once, since a column then stays in cache: three times as fast as by block."""
         column, size, random = self.options.bucket_by, self.options.batch_size, self.random
-        order = None if random is None else random.permutation(window.num_rows)
-        if column is None:
-            return order
-        order = np.arange(window.num_rows) if order is None else order
-        lengths = self.table.lengths(window, column)
-        whole = order[: len(order) - len(order) % size]
-        for start in range(0, len(whole), size * _BATCHES_PER_SORT):
-            group = whole[start : start + size * _BATCHES_PER_SORT]
-            group[:] = group[np.argsort(lengths[group], kind="stable")]
-        if random is not None:
-            random.shuffle(whole.reshape(-1, size))
-        return order
+        order = np.arange(len(window)) if random is None else random.permutation(len(window))
+        if column is not None:
+            lengths = self.table.lengths(window, column)
+            whole = order[: len(order) - len(order) % size]
+            for start in range(0, len(whole), size * _BATCHES_PER_SORT):
+                group = whole[start : start + size * _BATCHES_PER_SORT]
+                group[:] = group[np.argsort(lengths[group], kind="stable")]
+            if random is not None:
+                random.shuffle(whole.reshape(-1, size))
+        return window.take(order)
 
     def _windows(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         """Gather rows up to the shuffle's memory; all but the last window hold whole batches."""
@@ -133,7 +124,7 @@ class Epoch:
         parts = self._wanted_parts()
         waiting = [parts[index] for index in self.random.permutation(len(parts))]
         width = min(len(parts), self.table.max_open_parts)
-        batch_bytes = min(_RUN_BYTES, max(1 << 12, self.options.shuffle_bytes // (4 * width or 1)))
+        batch_bytes = min(_RUN_BYTES, max(1 << 12, self.options.shuffle_bytes // (2 * width or 1)))
         # For each reader: when its next turn is due, and the time that one of its rows stands for.
         readers: dict[Ahead[pa.RecordBatch], list[float]] = {}
         clock = 0.0

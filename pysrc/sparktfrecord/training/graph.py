@@ -147,7 +147,7 @@ class Graph:
         return part
 
     def _structured(self, tensors: list[Any]) -> Any:
-        """Arrange as Keras takes it: features, or (features, label), or (features, label, weight)."""
+        """Arrange as Keras takes it: features, then any label, then any weight."""
         remaining = iter(tensors)
         groups: list[Any] = [{one.name: next(remaining) for one in group} for group in self._groups]
         for position, group in enumerate(groups):

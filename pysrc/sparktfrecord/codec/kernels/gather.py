@@ -1,17 +1,29 @@
-"""One slot's cells to contiguous values."""
+"""Each slot's cells to contiguous values."""
 
 import numpy as np
 
 from sparktfrecord.codec.kernels.cells import IN_SCRATCH, KIND_BITS
 from sparktfrecord.codec.kernels.fields import read_varint
-from sparktfrecord.codec.kernels.jit import inlined, kernel
+from sparktfrecord.codec.kernels.jit import helper, inlined, kernel
 from sparktfrecord.codec.kernels.machine import copy_bytes, load_8, signed, store_32, store_64
-from sparktfrecord.codec.kernels.wire import FOOTER_BYTES, HEADER_BYTES
+from sparktfrecord.codec.kernels.wire import (
+    FOOTER_BYTES,
+    HEADER_BYTES,
+    KIND_BYTES,
+    KIND_FLOAT,
+    KIND_NONE,
+    SLACK_BYTES,
+)
 
 # The columns of a tally. KINDS has bit k set if a cell has kind k.
 KINDS, PRESENT, MIN_COUNT, MAX_COUNT, TOTAL_COUNT, TOTAL_SIZE = range(6)
 TALLY_COLUMNS = 6
+# The columns of a slot's request, and of its place in the output.
+KIND, IS_SCALAR = range(2)
+COUNT, OFFSETS_START, VALUES_START, VALUES_SIZE = range(4)
 
+# Arrow's, and what lets TensorFlow use a buffer with no copy.
+_ALIGNMENT = 64
 _CHUNK_BYTES = 16
 _NO_COUNT = 1 << 32
 
@@ -49,8 +61,8 @@ def _copy(out: np.ndarray, at: int, source: np.ndarray, start: int, size: int) -
 # In each of these, `min_count` is 1 for a scalar, whose null takes a place too, else 0.
 
 
-@kernel
-def gather_int64s(
+@helper
+def _gather_int64s(
     cells: np.ndarray, data: np.ndarray, scratch: np.ndarray, min_count: int, out: np.ndarray
 ) -> None:
     done = 0
@@ -64,8 +76,8 @@ def gather_int64s(
         done += max(count, min_count)
 
 
-@kernel
-def gather_floats(
+@helper
+def _gather_floats(
     cells: np.ndarray, data: np.ndarray, scratch: np.ndarray, min_count: int, out: np.ndarray
 ) -> None:
     done = 0
@@ -79,17 +91,17 @@ def gather_floats(
         done += max(count, min_count)
 
 
-@kernel
-def gather_bytes(
+@helper
+def _gather_bytes(
     cells: np.ndarray,
     data: np.ndarray,
     scratch: np.ndarray,
     min_count: int,
     offsets: np.ndarray,
     out: np.ndarray,
-) -> None:
+) -> int:
     done = filled = 0
-    offsets[0] = 0
+    store_32(offsets, 0, 0)
     for cell in cells:
         source = scratch if cell.form & IN_SCRATCH else data
         position, count = signed(cell.start), signed(cell.count)
@@ -105,6 +117,65 @@ def gather_bytes(
             store_32(offsets, 4 * (done + index + 1), filled)
         done += max(count, min_count)
         store_32(offsets, 4 * done, filled)
+    return filled
+
+
+@inlined
+def _rounded_up(size: int) -> int:
+    return (size + SLACK_BYTES + _ALIGNMENT - 1) & -_ALIGNMENT
+
+
+@kernel
+def place_values(tallies: np.ndarray, rows: int, requests: np.ndarray, places: np.ndarray) -> int:
+    """Give each requested slot its place in one buffer, and return that buffer's size.
+
+    A slot whose cells are not as requested gets no place, and has a COUNT of -1.
+    """
+    size = 0
+    for slot in range(len(tallies)):
+        kind, is_scalar = requests[slot, KIND], requests[slot, IS_SCALAR]
+        places[slot, COUNT] = -1
+        is_misfit = tallies[slot, KINDS] & ~(1 << kind) or (
+            is_scalar and tallies[slot, MAX_COUNT] > 1
+        )
+        if kind == KIND_NONE or is_misfit:
+            continue
+        count = places[slot, COUNT] = rows if is_scalar else tallies[slot, TOTAL_COUNT]
+        places[slot, OFFSETS_START] = size
+        if kind == KIND_BYTES:
+            size += _rounded_up(4 * (count + 1))
+            places[slot, VALUES_SIZE] = tallies[slot, TOTAL_SIZE]
+        else:
+            places[slot, VALUES_SIZE] = count * (4 if kind == KIND_FLOAT else 8)
+        places[slot, VALUES_START] = size
+        size += _rounded_up(places[slot, VALUES_SIZE])
+    return size
+
+
+@kernel
+def gather_values(
+    cells: np.ndarray,
+    data: np.ndarray,
+    scratch: np.ndarray,
+    requests: np.ndarray,
+    places: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """All slots in one call: threads that gave up the GIL for each would queue for it."""
+    for slot in range(len(cells)):
+        if places[slot, COUNT] < 0:
+            continue
+        own, min_count = cells[slot], requests[slot, IS_SCALAR]
+        values = out[places[slot, VALUES_START] :]
+        if requests[slot, KIND] == KIND_BYTES:
+            offsets = out[places[slot, OFFSETS_START] :]
+            places[slot, VALUES_SIZE] = _gather_bytes(
+                own, data, scratch, min_count, offsets, values
+            )
+        elif requests[slot, KIND] == KIND_FLOAT:
+            _gather_floats(own, data, scratch, min_count, values)
+        else:
+            _gather_int64s(own, data, scratch, min_count, values)
 
 
 @kernel
