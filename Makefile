@@ -1,6 +1,7 @@
 RUN := tools/run
+testthat = env NOT_CRAN=true Rscript -e 'testthat::test_local(filter = $(1), load_package = "installed", reporter = "check")'
 
-.PHONY: demo test test-python test-r lint docs vignettes bench
+.PHONY: demo test test-python test-r test-latest check site lint docs vignettes bench
 
 demo:
 	@$(RUN) Rscript demo/iris.R
@@ -11,7 +12,20 @@ test-python:
 	$(RUN) pytest
 
 test-r:
-	NOT_CRAN=true $(RUN) Rscript -e 'testthat::test_local(load_package = "installed", reporter = "check")'
+	$(RUN) $(call testthat,NULL)
+
+test-latest:
+	$(RUN) tools/with-pypi latest pytest
+	$(RUN) tools/with-pypi latest $(call testthat,"^spark-(write|read|predict|source)")
+	$(RUN) tools/with-pypi spark35 pytest tests/python/test_spark_smoke.py
+	$(RUN) tools/with-pypi spark35 $(call testthat,"^spark-(write|read|predict)")
+
+check:
+	$(RUN) tools/check-cran
+	$(RUN) tools/check-installs
+
+site:
+	$(RUN) Rscript -e 'options(pkgdown.internet = FALSE); pkgdown::build_site(preview = FALSE)'
 
 lint:
 	$(RUN) ruff check .

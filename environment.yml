@@ -39,6 +39,7 @@ dependencies:
   - flask-cors
   - psutil
   - pip
+  - uv
   - ruff
   - mypy
   - r-testthat
@@ -48,3 +49,6 @@ dependencies:
   - r-roxygen2
   - r-knitr
   - r-rmarkdown
+  - r-pkgbuild
+  - r-pkgdown
+  - r-remotes

@@ -43,7 +43,7 @@ check_count <- function(x, arg = caller_arg(x), call = caller_env()) {
 }
 
 check_spark_table <- function(x, arg = caller_arg(x), call = caller_env()) {
-  is_valid <- inherits(x, c("tbl_spark", "spark_jobj"))
+  is_valid <- inherits(x, c("tbl_spark", "tbl_pyspark", "spark_jobj"))
   check_that(is_valid, x, "a Spark table", arg, call)
 }
 

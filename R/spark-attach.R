@@ -56,19 +56,30 @@ release_closed_connections <- function() {
   the$connections <- the$connections[is_open]
 }
 
+# A pysparklyr connection already holds a PySpark session.
+is_pysparklyr <- function(sc) {
+  inherits(sc, "pyspark_connection")
+}
+
 python_session <- function(sc, call = caller_env()) {
+  if (is_pysparklyr(sc)) {
+    return(sc$state$spark_context)
+  }
   core(attachment(sc, call)$python$session, .call = call)
 }
 
 python_table <- function(x, call = caller_env()) {
-  attached <- attachment(sparklyr::spark_connection(x), call)
-  table <- sparklyr::spark_dataframe(x)
-  sparklyr::invoke(attached$handover, "set", table)
+  sc <- sparklyr::spark_connection(x)
+  if (is_pysparklyr(sc)) {
+    return(sparklyr::spark_dataframe(x)$pyspark_obj)
+  }
+  attached <- attachment(sc, call)
+  sparklyr::invoke(attached$handover, "set", sparklyr::spark_dataframe(x))
   core(attached$python$table, .call = call)
 }
 
-sparklyr_table <- function(table, sc, call = caller_env()) {
-  attached <- attachment(sc, call)
-  core(attached$python$hand_back, table, .call = call)
-  sparklyr::sdf_register(sparklyr::invoke(attached$handover, "get"))
+sparklyr_table <- function(table, sc) {
+  name <- sparklyr::random_string("sparktfrecord")
+  table$createOrReplaceTempView(name)
+  dplyr::tbl(sc, name)
 }

@@ -19,6 +19,7 @@ SUITES = [
     "training",
     "training_from_r",
     "predict",
+    "beam_read",
 ]
 TIME_LIMIT_SECONDS = 3600
 
@@ -34,6 +35,8 @@ def connector_jars():
 def command(suite):
     if suite == "training_from_r":
         return ["Rscript", HERE / f"{suite}.R", HERE]
+    if suite == "beam_read":
+        return [HERE.parent / "tools" / "with-pypi", "latest", "python", HERE / f"{suite}.py"]
     if suite != "from_r":
         return [sys.executable, HERE / f"{suite}.py"]
     folders = [workloads.parquet_folder(CACHE, name, SCALE) for name in workloads.ROWS]

@@ -54,8 +54,11 @@ def main():
         against_connector(f"Parquet to TFRecord, {name}", table, PLAIN_TARGETS[name])
         table = computed(table, name)
         against_connector(f"Computed table, {name}", table, COMPUTED_TARGETS[name])
-        floor = partial(hand_off, table)
-        compare("The same", "Spark's hand-off alone", partial(ours, table), floor, "0.87x", clear)
+        # Stands for a join or any other plan whose rows must all come through Spark.
+        opaque = table.coalesce(table.rdd.getNumPartitions())
+        against_connector(f"Computed table, {name}, all rows through Spark", opaque, "")
+        floor = partial(hand_off, opaque)
+        compare("The same", "Spark's hand-off alone", partial(ours, opaque), floor, "", clear)
         if name == "clicks":
             against_connector("Computed clicks, gzip", table, "3x", GZIP)
             if has_connector:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from sparktfrecord.local.write import write_tfrecord
     from sparktfrecord.predict.job import batch_predict
     from sparktfrecord.predict.table import spark_tf_predict
+    from sparktfrecord.sitrep import tfrecord_sitrep
     from sparktfrecord.spark.read import spark_read_tfrecord
     from sparktfrecord.spark.register import spark_register_tfrecord
     from sparktfrecord.spark.write import spark_write_tfrecord
@@ -36,6 +37,7 @@ _MODULES = {
     "tfrecord_dataset": "training.dataset",
     "tfrecord_info": "local.info",
     "tfrecord_schema": "local.info",
+    "tfrecord_sitrep": "sitrep",
     "tfrecord_spec": "training.spec",
     "write_tfrecord": "local.write",
 }
@@ -55,6 +57,7 @@ __all__ = [
     "tfrecord_dataset",
     "tfrecord_info",
     "tfrecord_schema",
+    "tfrecord_sitrep",
     "tfrecord_spec",
     "write_tfrecord",
 ]

@@ -286,6 +286,13 @@ def test_a_copied_folder_keeps_its_types_and_bare_shards_are_inferred(tmp_path):
     ]
 
 
+def test_a_stray_file_never_loses_a_feature_to_a_partition_column(tmp_path):
+    write(OLD, tmp_path, partition_by="part")
+    write_records(tmp_path / "stray", [example(x=[4], part=[9])])
+    with pytest.raises(SchemaError, match=r'"part" names folders here, but .*stray'):
+        read_tfrecord(tmp_path)
+
+
 def test_a_manifest_does_not_lend_its_types_to_other_files(tmp_path):
     day = datetime.date(1970, 1, 2)
     write_tfrecord({"x": [day], "kept": [day], "tokens": [[1, 2]]}, tmp_path)

@@ -7,6 +7,7 @@ import threading
 import time
 from decimal import Decimal
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -48,7 +49,7 @@ def both_paths(tmp_path, monkeypatch):
         spark_write_tfrecord(table, tmp_path / "chosen", mode="overwrite", **options)
         was_direct = not calls
         with monkeypatch.context() as patch:
-            patch.setattr(write_module, "plain_parquet_scan", lambda table: None)
+            patch.setattr(write_module, "parquet_scan", lambda table: None)
             spark_write_tfrecord(table, tmp_path / "rows", mode="overwrite", **options)
         assert sorted(payloads(tmp_path / "chosen")) == sorted(payloads(tmp_path / "rows"))
         assert read_tfrecord(tmp_path / "chosen").schema == read_tfrecord(tmp_path / "rows").schema
@@ -84,8 +85,10 @@ def test_parquet_is_read_directly_only_where_spark_would_give_the_same(spark, bo
     table = spark.read.parquet(str(folder))
     assert both_paths(table.drop("k"))
     assert both_paths(table.select(sql.col("`a.b`").alias("renamed"), "a"))
-    assert not both_paths(table)
-    assert not both_paths(table.drop("k").filter("Id > 1"))
+    assert both_paths(table)
+    assert both_paths(table.filter("Id > 1 AND k = 2"))
+    assert not both_paths(table.select("Id").filter("Id > 1"))
+    assert not both_paths(table.orderBy("Id"))
     assert not both_paths(table.select("a.b"))
     assert not both_paths(spark.read.schema("id long").parquet(str(folder)).drop("k"))
     assert not both_paths(spark.read.schema("Id long, absent int").parquet(str(folder)).drop("k"))
@@ -97,6 +100,7 @@ def test_parquet_is_read_directly_only_where_spark_would_give_the_same(spark, bo
     assert sorted(column(tmp_path / "chosen", "Id")) == [1, 2, 5, 5]
     assert cached.storageLevel.useMemory
     cached.unpersist()
+    assert not both_paths(spark.read.option("mergeSchema", True).parquet(str(folder)))
     assert not both_paths(spark.read.option("mergeSchema", True).parquet(str(folder)).drop("k"))
 
 
@@ -117,6 +121,23 @@ def test_old_calendars_are_left_to_spark(stored_as, year, is_direct, spark, both
             "at": datetime.datetime(year, 1, 1, 0, 0, 0, 1, datetime.UTC),
         }
     ]
+
+
+@pytest.mark.parametrize(
+    "condition", ["true", "id % 10 != 0", "id % 9973 = 1", "id > 150000", "id < 0", "rand(1) < 0.5"]
+)
+def test_spark_filters_and_derives_while_other_columns_are_read_directly(
+    condition, spark, both_paths, tmp_path
+):
+    (tmp_path / "in").mkdir()
+    for index, ids in enumerate(np.split(np.arange(200_000), [120_000, 199_990])):
+        columns = {"id": ids, "text": ids.astype(str), "pair": list(np.stack([ids, -ids], 1))}
+        pq.write_table(pa.table(columns), tmp_path / "in" / str(index), row_group_size=50_000)
+    session = spark.newSession()
+    session.conf.set("spark.sql.files.maxPartitionBytes", "1m")
+    session.read.parquet(str(tmp_path / "in")).createOrReplaceTempView("stored")
+    query = "SELECT pair, upper(text) AS upper, text, id * 2 AS id, text AS again FROM stored"
+    assert both_paths(session.sql(query).filter(condition))
 
 
 def test_a_large_parquet_file_is_shared_among_tasks(spark, both_paths, tmp_path):

@@ -14,6 +14,15 @@ test_that("loading may follow connecting, and a session may reconnect", {
   expect_equal(counts, c(1, 2))
 })
 
+test_that("a driver on another machine is refused by name", {
+  livy <- structure(list(), class = c("livy_connection", "spark_connection"))
+  expect_error(
+    attachment(livy),
+    "same machine as R",
+    class = "sparktfrecord_error_setup"
+  )
+})
+
 test_that("the gateway is on loopback, needs its secret and ends with Spark", {
   skip_without_spark()
   skip_without_python("psutil")

@@ -102,9 +102,6 @@ class Attachment:
 
         return DataFrame(self._gateway.entry_point.getAndSet(None), self.session())
 
-    def hand_back(self, table: Any) -> None:
-        self._gateway.entry_point.set(table._jdf)
-
     def close(self) -> None:
         """Let go of a JVM that has ended."""
         from pyspark import SparkContext

@@ -1,18 +1,20 @@
-"""Executors reading a plain Parquet scan themselves, which skips Spark's costly row hand-off.
+"""Executors reading Parquet columns themselves, which skips Spark's costly row hand-off.
 
 Wherever the result might differ from Spark's, the write goes through Spark instead.
 """
 
 import datetime
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from sparktfrecord.errors import TFRecordError
-from sparktfrecord.schema.layout import Layout
+from sparktfrecord.schema.layout import Column, Layout
 from sparktfrecord.schema.types import logical_type, map_scalars
 from sparktfrecord.spark.parquet_plan import ParquetScan
 from sparktfrecord.storage.locations import Location, Resolver, for_each
@@ -37,68 +39,85 @@ class Piece:
     end: int
 
 
+@contextmanager
+def left_to_spark() -> Iterator[None]:
+    """Whatever stops us reading a file, Spark may read it, skip it, or say what is wrong."""
+    try:
+        yield
+    except (TFRecordError, OSError, pa.ArrowException) as error:
+        raise NeedsSpark from error
+
+
 @dataclass(frozen=True)
 class DirectReader:
-    columns: list[str]
-    layout: Layout
+    # By position in the table, each under its name in the files.
+    columns: dict[int, Column]
+    resolver: Resolver
 
-    def tasks(
-        self, scan: ParquetScan, resolver: Resolver, target: Location, workers: int, task_bytes: int
-    ) -> list[list[Piece]] | None:
-        """Divide the files among tasks; None if the first already shows that Spark is needed."""
-        if any(_has_nested_times(column.type) for column in self.layout.columns):
-            return None
-        try:
-            files = resolver.all(scan.files)
+    @staticmethod
+    def of(scan: ParquetScan, layout: Layout, resolver: Resolver) -> "DirectReader":
+        pairs = enumerate(zip(scan.columns, layout.columns, strict=True))
+        columns = {at: Column(name, one.type) for at, (name, one) in pairs if name is not None}
+        return DirectReader(columns, resolver)
+
+    def files(self, scan: ParquetScan, target: Location) -> list[Location]:
+        """Raise NeedsSpark if the schema or the first file already shows the need."""
+        if any(_has_nested_times(column.type) for column in self.columns.values()):
+            raise NeedsSpark
+        with left_to_spark():
+            files = self.resolver.all([unquote(uri) for uri in scan.uris])
             # Executors are known to reach no store but their disks and the target's.
             if any(file.prefix not in ("", target.prefix) for file in files):
-                return None
+                raise NeedsSpark
             with files[0].open() as source:
-                self._check(open_parquet(source))
-            infos = for_each(Location.info, files, files[0].is_local)
-        except (NeedsSpark, TFRecordError, OSError, pa.ArrowException):
-            return None
-        if not all(info.is_file for info in infos):
-            return None
-        pieces = [
-            Piece(file, start, min(start + _PIECE_BYTES, info.size))
-            for file, info in zip(files, infos, strict=True)
-            for start in range(0, info.size, _PIECE_BYTES)
-        ]
-        return divide(pieces, lambda piece: piece.end - piece.start, workers, task_bytes)
+                self.check(open_parquet(source))
+        return files
 
     def batches(self, pieces: list[Piece]) -> Iterator[pa.RecordBatch]:
-        try:
+        with left_to_spark():
             for piece in _joined(pieces):
                 with piece.file.open() as source:
-                    yield from self._read(open_parquet(source), piece)
-        except (TFRecordError, OSError, pa.ArrowException) as error:
-            raise NeedsSpark from error
+                    parquet = open_parquet(source)
+                    self.check(parquet)
+                    for index in range(parquet.num_row_groups):
+                        if piece.start <= _middle(parquet.metadata.row_group(index)) < piece.end:
+                            yield from self.row_group(parquet, index)
 
-    def _read(self, parquet: pq.ParquetFile, piece: Piece) -> Iterator[pa.RecordBatch]:
-        self._check(parquet)
-        times = [at for at, one in enumerate(self.layout.columns) if pa.types.is_temporal(one.type)]
-        for index in range(parquet.num_row_groups):
-            if piece.start <= _middle(parquet.metadata.row_group(index)) < piece.end:
-                for batch in row_group_batches(parquet, index, self.columns):
-                    if any(_is_ancient(batch.column(position)) for position in times):
-                        raise NeedsSpark
-                    yield batch
+    def row_group(self, parquet: pq.ParquetFile, index: int) -> Iterator[pa.RecordBatch]:
+        columns = list(self.columns.values())
+        times = [at for at, column in enumerate(columns) if pa.types.is_temporal(column.type)]
+        for batch in row_group_batches(parquet, index, [column.name for column in columns]):
+            if any(_is_ancient(batch.column(position)) for position in times):
+                raise NeedsSpark
+            yield batch
 
-    def _check(self, parquet: pq.ParquetFile) -> None:
+    def check(self, parquet: pq.ParquetFile) -> None:
         """Require each column under its exact name, with the type that Spark gives it."""
         schema = parquet.schema_arrow
         spellings = [name.lower() for name in schema.names]
         if len(set(spellings)) < len(spellings):
             raise NeedsSpark
-        for name, column in zip(self.columns, self.layout.columns, strict=True):
-            if (position := schema.get_field_index(name)) < 0:
+        for column in self.columns.values():
+            if (position := schema.get_field_index(column.name)) < 0:
                 raise NeedsSpark
             stored = schema.field(position).type
             if pa.types.is_timestamp(stored) and stored.unit == "ns":
                 raise NeedsSpark
-            if _comparable(logical_type(stored, name)) != _comparable(column.type):
+            if _comparable(logical_type(stored, column.name)) != _comparable(column.type):
                 raise NeedsSpark
+
+
+def divide_files(files: list[Location], workers: int, task_bytes: int) -> list[list[Piece]]:
+    with left_to_spark():
+        infos = for_each(Location.info, files, files[0].is_local)
+    if not all(info.is_file for info in infos):
+        raise NeedsSpark
+    pieces = [
+        Piece(file, start, min(start + _PIECE_BYTES, info.size))
+        for file, info in zip(files, infos, strict=True)
+        for start in range(0, info.size, _PIECE_BYTES)
+    ]
+    return divide(pieces, lambda piece: piece.end - piece.start, workers, task_bytes)
 
 
 def _comparable(data_type: pa.DataType) -> pa.DataType:

@@ -1,13 +1,15 @@
-"""Recognising a table that is only a scan of Parquet files, from Spark's optimised plan."""
+"""Recognising, in Spark's optimised plan, columns that come from Parquet files unchanged."""
 
 import json
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import unquote
 
+from py4j.protocol import Py4JError
+from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 
 from sparktfrecord.spark.session import is_classic
+from sparktfrecord.spark.versions import release
 
 _PACKAGE = "org.apache.spark.sql.execution.datasources"
 _HARMLESS_OPTIONS = {
@@ -27,54 +29,75 @@ _SWITCHES = (
 
 @dataclass(frozen=True)
 class ParquetScan:
-    files: list[str]
-    # For each column of the table, its name in the files.
-    columns: list[str]
+    # As Spark spells them, percent-encoded.
+    uris: list[str]
+    # For each column of the table, its name in the files; None if Spark must supply it.
+    columns: list[str | None]
+    # For a table with a filter or such columns: those columns for each row that Spark keeps,
+    # then the row's file and its number there.
+    rest: DataFrame | None = None
 
 
-def plain_parquet_scan(table: DataFrame) -> ParquetScan | None:
-    """Return the scan if the table does no more than select and rename columns of Parquet files.
+def parquet_scan(table: DataFrame) -> ParquetScan | None:
+    """Return the scan if the table does no more than filter Parquet files and derive columns.
 
-    Anything else gives None: a filter, a cached table, Delta, a partition column in use.
+    Anything else gives None: a join, a sort, a cached table, Delta.
     """
     spark = table.sparkSession
     if not is_classic(spark) or table.isStreaming:
         return None
     plan = table._jdf.queryExecution().optimizedPlan()
     is_projection = plan.nodeName() == "Project"
-    leaf = plan.child() if is_projection else plan
-    if leaf.nodeName() != "LogicalRelation":
+    source = plan.child() if is_projection else plan
+    row_filter = source if source.nodeName() == "Filter" else None
+    leaf = source.child() if row_filter else source
+    if leaf.nodeName() != "LogicalRelation" or not _is_plain_parquet(leaf.relation(), spark):
         return None
     relation = leaf.relation()
-    if (
-        _class_name(relation) != f"{_PACKAGE}.HadoopFsRelation"
-        or _class_name(relation.fileFormat()) != f"{_PACKAGE}.parquet.ParquetFileFormat"
-        or _class_name(relation.location()) != f"{_PACKAGE}.InMemoryFileIndex"
-        or not set(relation.options().keys().mkString(" ").lower().split()) <= _HARMLESS_OPTIONS
-        or any(str(spark.conf.get(name)).lower() == "true" for name in _SWITCHES)
-    ):
-        return None
-    columns = _projected_columns(plan) if is_projection else table.columns
     in_files = _field_names(relation.dataSchema()) - _field_names(relation.partitionSchema())
-    if columns is None or not set(columns) <= in_files:
-        return None
+    listed = plan.projectList() if is_projection else plan.output()
+    expressions = [listed.apply(position) for position in range(listed.size())]
+    columns = [name if (name := _column_read(one)) in in_files else None for one in expressions]
     # As one string, because each item of a Java array would be a call of its own.
     java: Any = spark._jvm
-    uris = java.scala.Predef.genericWrapArray(relation.location().inputFiles()).mkString(" ")
-    return ParquetScan(sorted(unquote(uri) for uri in uris.split()), columns)
+    files = java.scala.Predef.genericWrapArray(relation.location().inputFiles()).mkString(" ")
+    if row_filter is None and None not in columns:
+        return ParquetScan(sorted(files.split()), columns)
+    derived = [one for one, name in zip(expressions, columns, strict=True) if name is None]
+    rest = _located_rows(spark, derived, row_filter, leaf)
+    return None if rest is None else ParquetScan(sorted(files.split()), columns, rest)
 
 
-def _projected_columns(plan: Any) -> list[str] | None:
-    columns = []
-    expressions = plan.projectList()
-    for position in range(expressions.size()):
-        expression = expressions.apply(position)
-        if expression.nodeName() == "Alias":
-            expression = expression.child()
-        if expression.nodeName() != "AttributeReference":
-            return None
-        columns.append(expression.name())
-    return columns
+def _is_plain_parquet(relation: Any, spark: Any) -> bool:
+    return (
+        _class_name(relation) == f"{_PACKAGE}.HadoopFsRelation"
+        and _class_name(relation.fileFormat()) == f"{_PACKAGE}.parquet.ParquetFileFormat"
+        and _class_name(relation.location()) == f"{_PACKAGE}.InMemoryFileIndex"
+        and set(relation.options().keys().mkString(" ").lower().split()) <= _HARMLESS_OPTIONS
+        and not any(str(spark.conf.get(name)).lower() == "true" for name in _SWITCHES)
+    )
+
+
+def _column_read(expression: Any) -> str | None:
+    if expression.nodeName() == "Alias":
+        expression = expression.child()
+    return str(expression.name()) if expression.nodeName() == "AttributeReference" else None
+
+
+def _located_rows(spark: Any, derived: list[Any], row_filter: Any, leaf: Any) -> DataFrame | None:
+    """Have Spark run its own filter and expressions, and say where each surviving row lies."""
+    sql, as_sequence = spark._jvm.org.apache.spark.sql, spark._jvm.PythonUtils.toSeq
+    try:
+        located = leaf.withMetadataColumns()
+        source = row_filter.withNewChildren(as_sequence([located])) if row_filter else located
+        expressions = as_sequence([*derived, located.metadataOutput().head()])
+        dataset = sql.classic.Dataset if release(spark.version) >= (4, 0) else sql.Dataset
+        plan = sql.catalyst.plans.logical.Project(expressions, source)
+        rows = DataFrame(dataset.ofRows(spark._jsparkSession, plan), spark)
+        names = [f"c{position}" for position in range(len(derived))]
+        return rows.toDF(*names, "place").select(*names, "place.file_path", "place.row_index")
+    except (Py4JError, PySparkException):  # These are Spark's internals, which vendors change.
+        return None
 
 
 def _class_name(java_object: Any) -> str:

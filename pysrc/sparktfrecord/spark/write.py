@@ -1,8 +1,10 @@
 """`spark_write_tfrecord()`."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
+from typing import Any
 
+import pyarrow as pa
 from pyspark.sql import DataFrame
 
 from sparktfrecord.errors import ArgumentError
@@ -11,8 +13,9 @@ from sparktfrecord.spark.failures import short_errors
 from sparktfrecord.spark.hand_off import tuned_hand_off
 from sparktfrecord.spark.host_disks import HostWrite, is_on_hosts, on_local_disk
 from sparktfrecord.spark.jobs import SparkWorkers
-from sparktfrecord.spark.parquet_direct import DirectReader, NeedsSpark, Piece
-from sparktfrecord.spark.parquet_plan import plain_parquet_scan
+from sparktfrecord.spark.parquet_direct import DirectReader, NeedsSpark, divide_files
+from sparktfrecord.spark.parquet_plan import parquet_scan
+from sparktfrecord.spark.parquet_rows import is_worth_joining, joined_batches
 from sparktfrecord.spark.session import prepare, spark_resolver
 from sparktfrecord.storage.commit import Write
 from sparktfrecord.storage.locations import PathLike, Resolver
@@ -78,19 +81,30 @@ def spark_write_tfrecord(
 def _stage_directly(
     table: DataFrame, write: Write, workers: SparkWorkers, resolver: Resolver
 ) -> list[Staged] | None:
-    if (scan := plain_parquet_scan(table)) is None:
+    """Read Parquet on the executors. None means that the rows must come through Spark."""
+    if (scan := parquet_scan(table)) is None:
         return None
-    reader = DirectReader(scan.columns, write.options.layout)
-    tasks = reader.tasks(scan, resolver, write.target, workers.count, workers.max_task_bytes // 2)
-    if not tasks:
+    reader = DirectReader.of(scan, write.options.layout, resolver)
+    if scan.rest is not None and not is_worth_joining(reader):
         return None
-    results = workers.map(partial(_stage_pieces, reader, write), tasks)
+    try:
+        files = reader.files(scan, write.target)
+        if scan.rest is None:
+            tasks = divide_files(files, workers.count, workers.max_task_bytes // 2)
+            results = workers.map(partial(_stage_unless_unsure, write, reader.batches), tasks)
+        else:
+            stage = partial(_stage_unless_unsure, write, partial(joined_batches, reader))
+            results = _map_rows(scan.rest, stage, workers)
+    except NeedsSpark:
+        return None
     return None if None in results else [staged for staged in results if staged]
 
 
-def _stage_pieces(reader: DirectReader, write: Write, pieces: list[Piece]) -> Staged | None:
+def _stage_unless_unsure(
+    write: Write, read: Callable[[Any], Iterable[pa.RecordBatch]], work: Any
+) -> Staged | None:
     try:
-        return write.stage(reader.batches(pieces))
+        return write.stage(read(work))
     except NeedsSpark:
         return None
 
@@ -98,5 +112,9 @@ def _stage_pieces(reader: DirectReader, write: Write, pieces: list[Piece]) -> St
 def _stage_through_spark(table: DataFrame, write: Write, workers: SparkWorkers) -> list[Staged]:
     # Tasks take columns by position, and Spark stumbles over names with dots or backticks.
     numbered = table.toDF(*(f"c{position}" for position in range(len(table.columns))))
-    with tuned_hand_off(table.sparkSession, write.options.layout.schema):
-        return workers.map_partitions(numbered, write.stage)
+    return _map_rows(numbered, write.stage, workers)
+
+
+def _map_rows(table: DataFrame, stage: Callable[[Any], Any], workers: SparkWorkers) -> list[Any]:
+    with tuned_hand_off(table.sparkSession, schema_from_spark(table.schema.jsonValue())):
+        return workers.map_partitions(table, stage)

@@ -178,7 +178,9 @@ class Write:
                 is_over = time.time() - draft.mtime_ns / 1e9 > _ABANDONED_PUBLISH_SECONDS
             else:
                 is_over = control.age_seconds(write) > _ABANDONED_SECONDS
-            if is_over or MANIFEST in roles or (JOURNAL in roles and DRAFT not in roles):
+            # Asked again, since a listing can miss a draft that is older than the journal it shows.
+            has_ended = JOURNAL in roles and not control_file(self.folder, write, DRAFT).exists()
+            if is_over or has_ended or MANIFEST in roles:
                 settle(self.folder, write)
 
     def _has_data(self) -> bool:

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from sparktfrecord.arguments import choice, names, quoted
 from sparktfrecord.codec.parser import NOT_AN_EXAMPLE
-from sparktfrecord.errors import RecordError, TFRecordWarning
+from sparktfrecord.errors import RecordError, SchemaError, TFRecordWarning
 from sparktfrecord.schema.given import given_columns, stored_like
 from sparktfrecord.schema.inference import infer
 from sparktfrecord.schema.layout import (
@@ -135,6 +135,13 @@ class _Opener:
         inferred = self._infer(self._undescribed)
         if not written:
             return inferred
+        for name in set(written.layout.partition_by) & set(inferred.layout.schema.names):
+            for shard in self._undescribed:
+                if name not in shard.partition:
+                    raise SchemaError(
+                        f'"{name}" names folders here, but {shard.location} is in none of them '
+                        "and may hold it as a feature. Read that file apart."
+                    )
         if at_odds := columns_at_odds(written, inferred):
             return self._without_types(written, at_odds)
         return add_inferred(written, inferred)
@@ -187,7 +194,7 @@ class _Opener:
         layout = description.layout
         in_records = {
             column.name
-            for source in ([*self._all_written] if given else [*self._all_written, description])
+            for source in self._all_written + ([] if given else [description])
             for column in source.layout.stored_columns
         }
         in_folders = dict.fromkeys(name for shard in self._shards for name in shard.partition)

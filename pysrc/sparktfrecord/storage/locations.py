@@ -22,9 +22,9 @@ Paths = PathLike | Iterable[PathLike]
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# A query is told from a glob's "?" by its "name=".
+# A query is told from a glob's "?" by its "name=", and a secret from a port by its digits.
 _URI = re.compile(
-    r"(?P<scheme>[a-z][a-z0-9+.-]+)://(?P<secret>[^/@:]*:[^@]*@)?(?P<host>[^/?]*)"
+    r"(?P<scheme>[a-z][a-z0-9+.-]+)://(?P<secret>[^/@:]*:(?!\d+/)[^@]*@)?(?P<host>[^/?]*)"
     r"(?P<path>.*?)(?P<query>\?\w+=.*)?",
     re.IGNORECASE | re.DOTALL,
 )

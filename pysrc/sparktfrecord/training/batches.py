@@ -29,7 +29,6 @@ from sparktfrecord.training.tfrecord_source import TFRecordSource
 Datasets: TypeAlias = tf.data.Dataset | tuple[tf.data.Dataset, tf.data.Dataset]
 
 _MAX_THREADS = 8
-_PIECE_BYTES = 5 << 20
 
 
 def tfrecord_batches(
@@ -189,11 +188,12 @@ def _dataset(
         epoch = Epoch(plan.table, rows, options, random if shuffles else None)
         return _converted(epoch, plan, piece, drops_rest)
 
-    piece = _piece_size(plan, size)
-    drops_rest = options.drop_remainder and piece == size
-    is_one_batch = batches_per_block(plan.table, piece) == 1
+    is_batched_late = _has_large_strings(plan)
+    piece = None if is_batched_late else size
+    drops_rest = options.drop_remainder and not is_batched_late
+    is_one_batch = is_batched_late or batches_per_block(plan.table, size) == 1
     dataset = Graph(plan, size if drops_rest else None, is_one_batch).dataset(blocks)
-    if piece < size:
+    if is_batched_late:
         dataset = dataset.unbatch().batch(size, options.drop_remainder)
     length = rows.count // size if options.drop_remainder else -(-rows.count // size)
     dataset = dataset.apply(tf.data.experimental.assert_cardinality(length))
@@ -210,20 +210,18 @@ def _dataset(
     return dataset
 
 
-def _piece_size(plan: Plan, batch_size: int) -> int:
-    """Large strings cross in small pieces, so that only TensorFlow holds a whole batch of them."""
+def _has_large_strings(plan: Plan) -> bool:
+    """TensorFlow batches strings by moving them, where Arrow would copy them."""
     tensors = plan.features + plan.labels + plan.weights
     has_strings = any(one.type == pa.binary() and one.levels is None for one in tensors)
-    if has_large_rows(plan) and has_strings and not any(one.ragged_rank for one in tensors):
-        return min(batch_size, max(1, int(_PIECE_BYTES // plan.table.row_bytes)))
-    return batch_size
+    return has_large_rows(plan) and has_strings and not any(one.ragged_rank for one in tensors)
 
 
-def _converted(epoch: Epoch, plan: Plan, size: int, drops_rest: bool) -> Iterator[Arrays]:
+def _converted(epoch: Epoch, plan: Plan, size: int | None, drops_rest: bool) -> Iterator[Arrays]:
     """Convert several blocks at once, and yield them in order."""
 
     def convert(block: pa.RecordBatch) -> Arrays:
-        own_size = min(len(block), size)
+        own_size = min(len(block), size or len(block))
         arrays = block_arrays(plan, plan.table.complete(block))
         return [np.array(len(block) // own_size), np.array(own_size), *arrays]
 
@@ -232,7 +230,7 @@ def _converted(epoch: Epoch, plan: Plan, size: int, drops_rest: bool) -> Iterato
     def submitted() -> Generator[Future[Arrays], None, None]:
         with ThreadPoolExecutor(threads) as pool, closing(epoch.blocks(size)) as blocks:
             for block in blocks:
-                if len(block) >= size or not drops_rest:
+                if not (drops_rest and size and len(block) < size):
                     yield pool.submit(convert, block)
 
     with closing(Ahead(submitted(), threads)) as ahead:

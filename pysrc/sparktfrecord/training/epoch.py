@@ -39,11 +39,16 @@ class Epoch:
     # None for the files' own order.
     random: np.random.Generator | None
 
-    def blocks(self, size: int) -> Generator[pa.RecordBatch, None, None]:
-        """Yield blocks of whole batches of `size`, and last any rows left over."""
+    def blocks(self, size: int | None) -> Generator[pa.RecordBatch, None, None]:
+        """Yield blocks of whole batches of `size`, and last any rows left over.
+
+        With no size, blocks have whatever rows spare them a copy.
+        """
+        is_exact, size = size is not None, size or 1
         block_rows = size * batches_per_block(self.table, size)
         if self.random is None and self.options.bucket_by is None:
-            windows: Any = exact_batches(self._in_order(), block_rows)
+            windows: Any = self._in_order()
+            windows = exact_batches(windows, block_rows) if is_exact else windows
         else:
             batches = self._in_order() if self.random is None else self._mixed()
             windows = Ahead(map(self._reordered, self._windows(batches)), 1)

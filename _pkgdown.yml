@@ -1,0 +1,23 @@
+destination: .build/site
+
+reference:
+  - title: Write and read
+    contents:
+      - spark_write_tfrecord
+      - spark_read_tfrecord
+      - spark_register_tfrecord
+      - write_tfrecord
+      - read_tfrecord
+  - title: Train
+    contents:
+      - tfrecord_batches
+      - tfrecord_dataset
+  - title: Score
+    contents:
+      - spark_tf_predict
+      - batch_predict
+  - title: Inspect
+    contents:
+      - tfrecord_info
+      - tfrecord_schema
+      - tfrecord_sitrep
