@@ -4,7 +4,7 @@ testthat = env NOT_CRAN=true Rscript -e 'testthat::test_local(filter = $(1), loa
 .PHONY: demo test test-python test-r test-latest check site lint docs vignettes bench
 
 demo:
-	@$(RUN) Rscript demo/iris.R
+	@mkdir -p .build/demo && cd .build/demo && ../../$(RUN) Rscript ../../demo/iris.R
 
 test: test-python test-r
 

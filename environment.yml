@@ -40,6 +40,7 @@ dependencies:
   - psutil
   - pip
   - uv
+  - qpdf
   - ruff
   - mypy
   - r-testthat
