@@ -1,13 +1,11 @@
 import os
-import socket
-import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
 
 import sparktfrecord  # noqa: F401 (before TensorFlow)
+from servers import loopback_server
 
 # Set before any S3 client exists, so that none asks the cloud's metadata address.
 os.environ |= {
@@ -81,20 +79,10 @@ def s3_endpoint():
     """A real S3 server on loopback, with the bucket "bucket"."""
     from pyarrow import fs
 
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
-    server = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    try:
-        for _ in range(300):
-            with socket.socket() as probe:
-                if probe.connect_ex(("127.0.0.1", port)) == 0:
-                    break
-            time.sleep(0.1)
+    def command(port):
+        return [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
+
+    with loopback_server(command) as port:
         endpoint = f"http://127.0.0.1:{port}"
         fs.S3FileSystem(endpoint_override=endpoint, allow_bucket_creation=True).create_dir("bucket")
         yield endpoint
-    finally:
-        server.terminate()
-        server.wait(30)

@@ -1,23 +1,21 @@
 """A Spark Connect session against a real local server."""
 
-import importlib.metadata
+import os
+from pathlib import Path
 
 import pytest
 
 from oracle import run_python
+from servers import loopback_server
 
 SOURCE = """
-    import socket, sys
+    import sys
     import sparktfrecord as st
     from pyspark.sql import SparkSession
     from models import scaling
 
-    folder = sys.argv[1]
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    binding = {"spark.connect.grpc.binding.address": "127.0.0.1", "spark.connect.grpc.binding.port": port}
-    spark = SparkSession.builder.remote("local[2]").config(map=binding).getOrCreate()
+    folder, port = sys.argv[1:]
+    spark = SparkSession.builder.remote(f"sc://127.0.0.1:{port}").getOrCreate()
     assert "connect" in type(spark).__module__
 
     st.spark_write_tfrecord(spark.range(4).selectExpr("float(id) AS x"), f"{folder}/data")
@@ -35,12 +33,22 @@ SOURCE = """
 
 
 def test_write_read_predict_and_batches_work(tmp_path):
-    if int(importlib.metadata.version("pyspark")[0]) < 4:
-        pytest.skip("pyspark 3.5 does not contain the Connect server")
-    probe = run_python("import pyspark.sql.connect.session", check=False)
-    if probe.returncode:
+    if run_python("import pyspark.sql.connect.session", check=False).returncode:
         pytest.skip("Connect's libraries are only in `make test-latest`'s environment")
-    assert run_python(SOURCE, tmp_path).stdout.splitlines()[-2:] == [
+
+    def command(port):
+        return [
+            Path(os.environ["SPARK_HOME"], "bin", "spark-submit"),
+            *("--master", "local[2]", "--conf", "spark.ui.enabled=false"),
+            *("--conf", "spark.connect.grpc.binding.address=127.0.0.1"),
+            *("--conf", f"spark.connect.grpc.binding.port={port}"),
+            *("--class", "org.apache.spark.sql.connect.service.SparkConnectServer"),
+        ]
+
+    # With no PYTHONPATH, the server's Python lacks this package.
+    with loopback_server(command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": ""}) as port:
+        output = run_python(SOURCE, tmp_path, port, timeout=150).stdout
+    assert output.splitlines()[-2:] == [
         "[[0.0, 0.0], [1.0, 2.0], [2.0, 4.0], [3.0, 6.0]]",
         'Column "x" has a null',
     ]
