@@ -1,6 +1,7 @@
 library(sparktfrecord)
 library(sparklyr, warn.conflicts = FALSE)
 library(tensorflow)
+reticulate::py_require("tensorflow")
 
 species <- levels(iris$Species)
 path <- file.path(tempdir(), "iris")
