@@ -21,6 +21,11 @@ def computed(table, name):
     return table.filter(f"{key} % 10 != 0").selectExpr("*", f"{key} * 2 AS derived")
 
 
+def through_spark(table):
+    """Stands for a join, or any other plan whose rows must all come through Spark."""
+    return table.coalesce(table.rdd.getNumPartitions())
+
+
 def hand_off(table):
     def ignore(batches):
         for _ in batches:
@@ -54,8 +59,7 @@ def main():
         against_connector(f"Parquet to TFRecord, {name}", table, PLAIN_TARGETS[name])
         table = computed(table, name)
         against_connector(f"Computed table, {name}", table, COMPUTED_TARGETS[name])
-        # Stands for a join or any other plan whose rows must all come through Spark.
-        opaque = table.coalesce(table.rdd.getNumPartitions())
+        opaque = through_spark(table)
         against_connector(f"Computed table, {name}, all rows through Spark", opaque, "")
         floor = partial(hand_off, opaque)
         compare("The same", "Spark's hand-off alone", partial(ours, opaque), floor, "", clear)

@@ -8,7 +8,7 @@ import psutil
 
 import workloads
 from peers import spark_session
-from spark_write import computed
+from spark_write import computed, through_spark
 from sparktfrecord import spark_write_tfrecord
 from timing import CACHE, SCALE, row
 
@@ -35,12 +35,12 @@ def main():
             for index, file in enumerate(sorted(Path(folder).iterdir()) * 10):
                 Path(links, f"{index}.parquet").symlink_to(file)
             plain = [spark.read.parquet(folder), spark.read.parquet(links)]
-            for kind, tables in (
-                ("Parquet", plain),
-                ("computed", [computed(one, name) for one in plain]),
-            ):
+            derived = [computed(one, name) for one in plain]
+            opaque = [through_spark(one) for one in derived]
+            kinds = {"Parquet": plain, "computed": derived, "all rows through Spark": opaque}
+            for kind, tables in kinds.items():
                 peaks = ", ".join(f"{peak_megabytes(table):.0f} MB" for table in tables)
-                row(f"Worker memory, {kind} {name}: 1x, 10x rows", "", "", peaks, "", "500 MB")
+                row(f"Worker memory, {name}, {kind}: 1x, 10x rows", "", "", peaks, "", "500 MB")
 
 
 if __name__ == "__main__":

@@ -43,6 +43,7 @@ def test_vectors_come_back_as_vectors(vectors, spark, tmp_path):
     spark_write_tfrecord(table, tmp_path, vectors=vectors)
     found = spark_read_tfrecord(spark, tmp_path)
     assert (found.schema, found.collect()) == (table.schema, table.collect())
+    assert spark.read.format("tfrecord").load(str(tmp_path)).collect() == table.collect()
 
 
 def test_types_that_spark_lacks_get_the_nearest_one(spark, tmp_path):

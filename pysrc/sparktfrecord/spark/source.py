@@ -4,6 +4,7 @@ Spark runs these classes in Python workers that have no session, so the Hadoop s
 that they need are bound into them when they are registered.
 """
 
+import inspect
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -136,7 +137,10 @@ class _Reader(DataSourceReader):
     def read(self, partition: InputPartition) -> Iterator[pa.RecordBatch]:
         from pyspark.sql.pandas.types import to_arrow_schema
 
-        expected = to_arrow_schema(self.task_reader.spark_schema)
+        # Newer versions compare each batch with their own spelling of the schema, and need a zone.
+        has_zone = "timezone" in inspect.signature(to_arrow_schema).parameters
+        zone: Any = {"timezone": "UTC"} if has_zone else {}
+        expected = to_arrow_schema(self.task_reader.spark_schema, **zone)
         for batch in self.task_reader.batches(self.tasks[partition.value]):
             yield batch if batch.schema == expected else batch.cast(expected)
 
