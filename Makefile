@@ -25,7 +25,7 @@ check:
 	$(RUN) tools/check-installs
 
 site:
-	$(RUN) Rscript -e 'options(pkgdown.internet = FALSE); pkgdown::build_site(preview = FALSE)'
+	$(RUN) Rscript -e 'pkgdown::build_site(preview = FALSE)'
 
 lint:
 	$(RUN) ruff check .

@@ -1,5 +1,11 @@
 destination: .build/site
 
+# Both would ask CRAN about the package, which needs a network.
+home:
+  sidebar: false
+news:
+  cran_dates: false
+
 reference:
   - title: Write and read
     contents:

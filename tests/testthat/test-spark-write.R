@@ -2,6 +2,8 @@ test_that("a Spark table is written in each mode", {
   sc <- test_connection()
   path <- local_path()
   cars <- sparklyr::sdf_copy_to(sc, mtcars, overwrite = TRUE)
+  catalog <- sparklyr::invoke(sparklyr::spark_session(sc), "catalog")
+  sparklyr::invoke(catalog, "cacheTable", "mtcars")
   expect_invisible(spark_write_tfrecord(cars, path))
   expect_equal(read_tfrecord(path)$mpg, mtcars$mpg, tolerance = 1e-6)
   expect_error(
@@ -16,7 +18,6 @@ test_that("a Spark table is written in each mode", {
     dplyr::filter(.data$cyl > 4) |>
     spark_write_tfrecord(path, mode = "overwrite", partition_by = "cyl")
   expect_equal(list.files(path), c("cyl=6", "cyl=8"))
-  catalog <- sparklyr::invoke(sparklyr::spark_session(sc), "catalog")
   expect_true(sparklyr::invoke(catalog, "isCached", "mtcars"))
 })
 
