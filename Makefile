@@ -37,7 +37,7 @@ docs:
 	$(RUN) Rscript -e 'roxygen2::roxygenise()'
 
 vignettes:
-	for source in vignettes/src/*.Rmd; do $(RUN) Rscript tools/knit.R $$source || exit 1; done
+	for source in vignettes/_src/*.Rmd; do $(RUN) Rscript tools/knit.R $$source || exit 1; done
 
 bench:
 	$(RUN) python bench/run.py $(BENCH)

@@ -1,6 +1,6 @@
 skip_without_python <- function(module = "numba") {
-  skip_on_cran()
-  skip_if_not(
+  testthat::skip_on_cran()
+  testthat::skip_if_not(
     reticulate::py_module_available(module),
     paste("Python has no", module)
   )
@@ -8,7 +8,7 @@ skip_without_python <- function(module = "numba") {
 
 skip_without_spark <- function() {
   skip_without_python()
-  skip_if(Sys.getenv("SPARK_HOME") == "", "SPARK_HOME is not set")
+  testthat::skip_if(Sys.getenv("SPARK_HOME") == "", "SPARK_HOME is not set")
 }
 
 local_path <- function(..., envir = parent.frame()) {
@@ -16,8 +16,8 @@ local_path <- function(..., envir = parent.frame()) {
 }
 
 interop_file <- function(name) {
-  path <- test_path("..", "..", "..", "shared", "interop", name)
-  skip_if_not(
+  path <- testthat::test_path("..", "..", "..", "shared", "interop", name)
+  testthat::skip_if_not(
     file.exists(path),
     "files written by other tools are not at ../shared/interop"
   )
@@ -30,7 +30,8 @@ test_connection <- function() {
   skip_without_spark()
   if (is.null(shared$sc)) {
     shared$sc <- withr::with_dir(tempdir(), sparklyr::spark_connect("local[2]"))
-    withr::defer(sparklyr::spark_disconnect(shared$sc), teardown_env())
+    ending <- testthat::teardown_env()
+    withr::defer(sparklyr::spark_disconnect(shared$sc), ending)
   }
   shared$sc
 }

@@ -13,7 +13,8 @@ test_that("columns are chosen with tidyselect", {
   expect_length(batches, 2)
   expect_equal(batches$levels, levels(iris$Species))
   batch <- first_batch(batches)
-  expect_equal(batch[[1]], unname(as.matrix(iris[1:100, 1:4])), tolerance = 1e-6)
+  measurements <- unname(as.matrix(iris[1:100, 1:4]))
+  expect_equal(batch[[1]], measurements, tolerance = 1e-6)
   expect_equal(as.vector(batch[[2]]), rep(0:1, each = 50))
   expect_equal(as.vector(batch[[3]]), rep(2, 100))
 
@@ -105,8 +106,8 @@ test_that("fit() runs, is interrupted and exits, in any attach order", {
     iter_next(unfinished)
     list(tail(history$metrics$val_loss, 1) < 0.4, outcome)
   }
-  others <- c("keras3", "tfdatasets")
-  for (order in list(c("sparktfrecord", others), c(rev(others), "sparktfrecord"))) {
+  packages <- c("sparktfrecord", "keras3", "tfdatasets")
+  for (order in list(packages, rev(packages))) {
     expect_equal(in_new_session(script, order), list(TRUE, "interrupted"))
   }
 })

@@ -1,5 +1,4 @@
 linear_model <- function() {
-  skip_without_python("keras")
   keras <- reticulate::import("keras")
   model <- keras$Sequential(list(
     keras$Input(list(2L), name = "pair"),
@@ -11,6 +10,7 @@ linear_model <- function() {
 
 test_that("one call gives the prediction column", {
   sc <- test_connection()
+  skip_without_python("keras")
   model <- linear_model()
   file <- withr::local_tempfile(fileext = ".keras")
   model$save(file)
@@ -39,6 +39,7 @@ test_that("another tool's SavedModel scores a Spark table", {
 })
 
 test_that("the batch job runs here and on Spark", {
+  skip_without_python("keras")
   model <- linear_model()
   input <- withr::local_tempfile(lines = c("[1, 2]", "[3]", "[5, 6]"))
   for (master in list(NULL, test_connection())) {
