@@ -44,5 +44,13 @@ round_trip <- function(x, ...) {
 
 # Runs a function in an R process of its own, which must end by itself.
 in_new_session <- function(func, ...) {
-  callr::r(func, list(...), wd = withr::local_tempdir(), timeout = 240)
+  # callr loses an error that is a Python object, so pass on its text.
+  run <- function(func, args) {
+    tryCatch(do.call(func, args), error = \(cnd) stop(conditionMessage(cnd)))
+  }
+  environment(func) <- globalenv()
+  callr::r(
+    run, list(func, list(...)),
+    wd = withr::local_tempdir(), timeout = 240
+  )
 }
