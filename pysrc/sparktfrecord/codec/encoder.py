@@ -1,7 +1,6 @@
 """Arrow batches to framed records."""
 
 from collections.abc import Callable, Iterator
-from itertools import accumulate
 
 import numpy as np
 import pyarrow as pa
@@ -74,8 +73,7 @@ class Encoder:
         if not leaf.offsets or self.layout.is_feature_list(feature):
             sources.add(feature.kind, key, leaf.present, values, byte_offsets, *leaf.offsets)
             return
-        # For each level, where each row starts among that level's items.
-        row_starts = list(accumulate(leaf.offsets, lambda outer, inner: inner[outer]))
+        row_starts = leaf.row_starts()
         sources.add(feature.kind, key, leaf.present, values, byte_offsets, row_starts[-1])
         for level, length_key in enumerate(feature.length_keys):
             key, lengths = self._keys[length_key], np.diff(leaf.offsets[level + 1])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 import pyarrow as pa
@@ -25,6 +26,10 @@ class Leaf:
     # For each level of arrays, outermost first, where each array starts in the next level.
     offsets: tuple[np.ndarray, ...]
     vector_size: Extent = None
+
+    def row_starts(self) -> list[np.ndarray]:
+        """For each level of arrays, where each row starts among that level's items."""
+        return list(accumulate(self.offsets, lambda outer, inner: inner[outer]))
 
     def profile(self, rows: int) -> Profile:
         extents = [

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from itertools import accumulate
 
 import numpy as np
 import pyarrow as pa
@@ -76,12 +75,7 @@ def _part(
         if is_plain
         else values.to_numpy(zero_copy_only=False)
     )
-    return flat, np.diff(_row_starts(leaf)) if leaf.offsets else None
-
-
-def _row_starts(leaf: Leaf) -> np.ndarray:
-    *_, starts = accumulate(leaf.offsets, lambda outer, inner: inner[outer])
-    return starts
+    return flat, np.diff(leaf.row_starts()[-1]) if leaf.offsets else None
 
 
 def _converted(leaf: Leaf, column: Column, wanted: pa.DataType) -> pa.Array:
@@ -114,7 +108,7 @@ def _examples(feed: Feed, batch: pa.RecordBatch) -> pa.Array:
         values = _converted(leaf, column, feature.type)
         is_array = bool(leaf.offsets)
         arrays[feature.name] = (
-            list_array(_row_starts(leaf), values, leaf.present) if is_array else values
+            list_array(leaf.row_starts()[-1], values, leaf.present) if is_array else values
         )
     table = pa.record_batch(arrays)
     encoder = Encoder(layout_for(table.schema, str(feed.port.record_type)), check_rounding=False)

@@ -1,7 +1,6 @@
 """A block of rows as the NumPy arrays that cross into TensorFlow."""
 
 import math
-from itertools import accumulate
 
 import numpy as np
 import pyarrow as pa
@@ -71,7 +70,7 @@ def _shaped(leaf: Leaf, tensor: Tensor) -> tuple[pa.Array, list[np.ndarray]]:
             raise missing_value(tensor.name)
         unit = math.prod(tensor.inner_shape)
         if tensor.is_reshaped or not tensor.ragged_rank:
-            *_, starts = accumulate(leaf.offsets, lambda outer, inner: inner[outer])
+            starts = leaf.row_starts()[-1]
             _check_sizes(np.diff(starts), leaf.present, tensor, unit)
             splits = [starts // unit] if tensor.ragged_rank else []
         if leaf.present is not None and not tensor.ragged_rank:
