@@ -111,3 +111,11 @@ def test_a_broken_sample_is_named(spoil, samples, tmp_path):
     spoil(tmp_path / "files" / "3.parquet")
     with pytest.raises(Exception, match=r"files/3\.parquet"):
         list(open_samples(tmp_path / "labels.parquet"))
+
+
+def test_stacking_never_changes_whole_numbers_stored_as_doubles(tmp_path):
+    pq.write_table(pa.table({"id": [1.0, 123456789.0], "x": [0.1, 123456789.0]}), tmp_path / "a")
+    with pytest.raises(tf.errors.OpError, match='"id" holds 123456789, which would become'):
+        all_batches(parquet_batches(tmp_path, stack=True))
+    measurements = all_batches(parquet_batches(tmp_path, features="x", stack=True))
+    assert measurements == [[[pytest.approx(0.1)], [123456792]]]

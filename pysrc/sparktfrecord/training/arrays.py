@@ -129,15 +129,22 @@ def _matrix(tensors: list[Tensor], columns: dict[str, pa.Array], rows: int) -> n
 
 def _as_float32(values: np.ndarray, name: str) -> np.ndarray:
     if values.dtype == np.float64:
-        return Rounding().narrow(pa.array(values), name)
+        rounding = Rounding()
+        floats = rounding.narrow(pa.array(values), name)
+        if name in rounding.changes:
+            raise _changed_by_stacking(name, *rounding.changes[name])
+        return floats
     floats = values.astype(np.float32, copy=False)
     if values.dtype == np.int64 and len(values):
         large = np.flatnonzero((values > _EXACT_IN_FLOAT32) | (values < -_EXACT_IN_FLOAT32))
         for index in large:
             if int(values[index]) != int(floats[index]):
-                raise DataLossError(
-                    f'Column "{name}" holds {values[index]}, which would become '
-                    f"{int(floats[index])} in a matrix of 32-bit floats. Scale it, leave it out of "
-                    "`features`, or do not stack."
-                )
+                raise _changed_by_stacking(name, int(values[index]), int(floats[index]))
     return floats
+
+
+def _changed_by_stacking(name: str, before: int, after: int) -> DataLossError:
+    return DataLossError(
+        f'Column "{name}" holds {before}, which would become {after} in a matrix of 32-bit '
+        "floats. Scale it, leave it out of `features`, or do not stack."
+    )
