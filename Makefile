@@ -1,7 +1,7 @@
 RUN := tools/run
 testthat = env NOT_CRAN=true Rscript -e 'testthat::test_local(filter = $(1), load_package = "installed", reporter = "check")'
 
-.PHONY: demo test test-python test-r test-latest check site lint docs vignettes bench
+.PHONY: demo test test-python test-r test-latest stress stress-quick check site lint docs vignettes bench
 
 demo:
 	@mkdir -p .build/demo && cd .build/demo && ../../$(RUN) Rscript ../../demo/iris.R
@@ -19,6 +19,12 @@ test-latest:
 	$(RUN) tools/with-pypi latest $(call testthat,"^(spark-(write|read|predict|source)|pysparklyr)")
 	$(RUN) tools/with-pypi spark35 pytest tests/python/test_spark_smoke.py
 	$(RUN) tools/with-pypi spark35 $(call testthat,"^spark-(write|read|predict)")
+
+stress:
+	$(RUN) pytest tests/python/stress
+
+stress-quick:
+	$(RUN) pytest tests/python/stress -m quick
 
 check:
 	$(RUN) tools/check-cran

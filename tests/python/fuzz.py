@@ -1,15 +1,21 @@
 """Odd and mutated records against protobuf's own parser. Run it with NUMBA_BOUNDSCHECK=1."""
 
 import contextlib
+import faulthandler
+import itertools
 import random
+import resource
 import struct
 import tempfile
+import time
+import warnings
 from pathlib import Path
 
 from google.protobuf.message import DecodeError
 
 from oracle import comparable, features, write_records
-from sparktfrecord import TFRecordError, read_tfrecord
+from random_tables import Generator
+from sparktfrecord import TFRecordError, read_tfrecord, write_tfrecord
 from sparktfrecord.errors import RecordError
 
 KINDS = {"ints": 3, "floats": 2, "bytes": 1, "": 3, "a key longer than sixteen bytes": 1}
@@ -95,6 +101,12 @@ class Writer:
             content[at : at + self.random.choice([0, 1, 1, 4, 1000])] = new
         return bytes(content)
 
+    def nudge(self, content):
+        """Change one byte a little, which mostly leaves a record that parses."""
+        content, at = bytearray(content), self.random.randrange(len(content))
+        content[at] ^= 1 << self.random.randrange(8)
+        return bytes(content)
+
 
 def as_lists(row):
     def wire(value):
@@ -131,7 +143,40 @@ def run(seed, rounds):
             agreed, refused = agreed + 1 + is_agreed, refused + (not is_agreed)
             if index % 10 == 0:
                 mutate_file(writer, file)
+            if index % 100 == 0:
+                mutate_table(writer, Path(folder, "table"), file)
     return agreed, refused
+
+
+def run_capped(seconds, max_bytes=3 << 30, rounds=500, max_seconds_a_seed=30):
+    """Try seed after seed. Past either cap the process fails."""
+    run(0, 1)  # Compiles the kernels.
+    resource.setrlimit(resource.RLIMIT_DATA, (max_bytes, max_bytes))
+    deadline, agreed, refused = time.monotonic() + seconds, 0, 0
+    for seed in itertools.count(1):
+        faulthandler.dump_traceback_later(max_seconds_a_seed, exit=True)
+        counts = run(seed, rounds)
+        agreed, refused = agreed + counts[0], refused + counts[1]
+        if time.monotonic() > deadline:
+            faulthandler.cancel_dump_traceback_later()
+            return agreed, refused, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
+
+
+def mutate_table(writer, folder, file):
+    """Read changed records under the types they were written with: valid arrays, or a refusal."""
+    table = Generator(writer.random.random()).table()
+    record_type = writer.random.choice(["Example", "SequenceExample"])
+    write_tfrecord(table, folder, record_type, "overwrite", doubles="round")
+    schema = read_tfrecord(folder).schema
+    payloads = read_tfrecord(folder, record_type="ByteArray")[0].to_pylist()
+    for _ in range(30):
+        changed, at = [*payloads], writer.random.randrange(len(payloads))
+        changed[at] = writer.nudge(changed[at])
+        on_error = writer.random.choice(["stop", "skip"])
+        with contextlib.suppress(TFRecordError), warnings.catch_warnings(action="ignore"):
+            read_tfrecord(write_records(file, changed), schema, on_error=on_error).validate(
+                full=True
+            )
 
 
 def mutate_file(writer, file):

@@ -7,15 +7,15 @@ import time
 
 
 @contextlib.contextmanager
-def loopback_server(command_for_port, **options):
+def loopback_server(command_for_port, host="127.0.0.1", **options):
     with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
+        probe.bind((host, 0))
         port = probe.getsockname()[1]
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     server = subprocess.Popen(command_for_port(port), **quiet, **options)
     try:
         deadline = time.monotonic() + 90
-        while not _is_listening(port):
+        while not _is_listening(host, port):
             assert server.poll() is None and time.monotonic() < deadline, "the server did not start"
             time.sleep(0.1)
         yield port
@@ -24,6 +24,6 @@ def loopback_server(command_for_port, **options):
         server.wait(60)
 
 
-def _is_listening(port):
+def _is_listening(host, port):
     with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
+        return probe.connect_ex((host, port)) == 0

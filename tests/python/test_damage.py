@@ -95,6 +95,15 @@ def test_a_huge_claimed_length_is_refused_with_no_allocation(pack, tmp_path):
             read_tfrecord(file)
 
 
+def test_a_gzip_bomb_is_refused_long_before_its_end(tmp_path):
+    file = tmp_path / "data"
+    file.write_bytes(gzip.compress(bytes(2**24)) * 4096)  # 64 GiB of zeros
+    with pytest.raises(RecordError, match="record 1 .*checksum"):
+        read_tfrecord(file)
+    with pytest.raises(LimitError, match="hold no record"):
+        read_tfrecord(file, on_error="skip")
+
+
 def test_mutated_records_agree_with_protobuf_or_are_refused():
     result = run_python("import fuzz; print(*fuzz.run(seed=0, rounds=6000))", NUMBA_BOUNDSCHECK="1")
     agreed, refused = map(int, result.stdout.split())

@@ -1,5 +1,7 @@
 """Object storage, against a real S3 server on loopback."""
 
+import contextlib
+
 import pytest
 from pyarrow import fs
 
@@ -13,7 +15,7 @@ from sparktfrecord import (
     write_tfrecord,
 )
 from sparktfrecord.errors import PathError, PathExistsError
-from sparktfrecord.storage.locations import Resolver
+from sparktfrecord.storage.locations import Location, Resolver
 
 SECRET = "hadoop-secret-value"
 
@@ -88,3 +90,36 @@ def test_schemes_are_resolved_or_named():
     assert (location.filesystem.type_name, location.path) == ("gcs", "bucket/a/b")
     with pytest.raises(PathError, match='"ftp://" is not supported'):
         read_tfrecord("ftp://localhost/data")
+
+
+@pytest.mark.parametrize("is_rival_killed", [False, True])
+@pytest.mark.parametrize("late", [".tfrecord", ".json"])
+def test_a_copy_that_lands_after_another_overwrite_began_mixes_nothing(
+    late, is_rival_killed, s3_endpoint, monkeypatch
+):
+    """A shard's copy, or the commit's, is under way while a whole second write runs."""
+    monkeypatch.setenv("AWS_ENDPOINT_URL", s3_endpoint)
+    path, move, seen = f"s3://bucket/late{late}{is_rival_killed}", Location.move_to, []
+    write_tfrecord({"x": [1]}, path)
+
+    def rival_move(source, target):
+        if is_rival_killed and target.name.endswith(".tfrecord"):
+            raise PathError("killed")
+        move(source, target)
+
+    def slow_move(source, target):
+        if not target.name.endswith(late):
+            return move(source, target)
+        content = source.read_bytes()
+        monkeypatch.setattr(Location, "move_to", rival_move)
+        with contextlib.suppress(PathError):
+            write_tfrecord({"x": [3]}, path, mode="overwrite")
+        monkeypatch.setattr(Location, "move_to", move)
+        target.write_bytes(content)
+        seen.append(column(path))
+
+    monkeypatch.setattr(Location, "move_to", slow_move)
+    with contextlib.suppress(PathError):
+        write_tfrecord({"x": [2]}, path, mode="overwrite")
+    expected = [3] if not is_rival_killed else [2] if late == ".json" else [1]
+    assert [*seen, column(path)] == [expected] * 2

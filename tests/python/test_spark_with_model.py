@@ -187,7 +187,10 @@ def test_a_model_loads_once_for_each_worker_and_again_when_it_changes(cluster, t
     saved(tmp_path / "1", stamped, x=([None], tf.float32))
     table = cluster.range(0, 4, 1, 4).selectExpr("float(id) AS x")
     draws = [draw for _ in range(3) for draw in values(spark_tf_predict(table, tmp_path), "load")]
-    python = [one for one in psutil.Process().children(True) if "pyspark.daemon" in one.cmdline()]
+    # Unlike a call of `cmdline()`, this copes with processes that have just ended.
+    everything = psutil.process_iter(["cmdline"], ad_value=[])
+    python = [one for one in everything if "pyspark.daemon" in one.info["cmdline"]]
+    python = set(python) & set(psutil.Process().children(recursive=True))
     workers = [one for one in python if one.parent() in python]
     assert max(map(draws.count, draws)) <= len(workers) < len(draws) / 2
 

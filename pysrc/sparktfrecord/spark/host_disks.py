@@ -14,8 +14,9 @@ from sparktfrecord.arguments import choice
 from sparktfrecord.errors import ArgumentError, PathError, TFRecordError
 from sparktfrecord.schema.profile import Description, merge_profiles
 from sparktfrecord.spark.jobs import SparkWorkers
-from sparktfrecord.storage.commit import Write, settle
+from sparktfrecord.storage.commit import Write
 from sparktfrecord.storage.locations import Location, PathLike, Resolver
+from sparktfrecord.storage.recovery import settle
 from sparktfrecord.storage.staging import Staged
 from sparktfrecord.storage.write_options import OVERWRITE, WriteOptions
 

@@ -1,7 +1,7 @@
 """Publishing staged shards so that readers see all of a write or none of it."""
 
 import re
-import time
+import warnings
 from collections.abc import Iterable, Sequence
 from types import TracebackType
 
@@ -9,7 +9,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 from sparktfrecord.codec.doubles import refuse_changed_whole_numbers
-from sparktfrecord.errors import ArgumentError, PathError, PathExistsError
+from sparktfrecord.errors import ArgumentError, PathError, PathExistsError, TFRecordWarning
 from sparktfrecord.schema.merge import check_vector_sizes, merge_written
 from sparktfrecord.schema.profile import Description, merge_profiles
 from sparktfrecord.storage import control
@@ -19,14 +19,12 @@ from sparktfrecord.storage.listing import list_shards, written_descriptions
 from sparktfrecord.storage.locations import Location, for_each
 from sparktfrecord.storage.manifest import Manifest, dump_manifest
 from sparktfrecord.storage.record_reader import starts_with_record
+from sparktfrecord.storage.recovery import claim_file, clear_the_way, settle
 from sparktfrecord.storage.shard_writer import StagedShard
 from sparktfrecord.storage.snapshot import Snapshot, consistently, is_bookkeeping, is_hidden
 from sparktfrecord.storage.staging import Staged, stage, stage_empty_shard
 from sparktfrecord.storage.write_options import APPEND, ERROR, IGNORE, OVERWRITE, WriteOptions
 
-# An append cannot tell a killed write from a slow one, so it clears only those this old.
-_ABANDONED_SECONDS = 7 * 24 * 3600
-_ABANDONED_PUBLISH_SECONDS = 3600
 _SHARD_NAME = re.compile(r"part-.*|.*\.tfrecord.*")
 
 
@@ -41,11 +39,14 @@ class Write:
         self.folder = target
         self.id = control.new_write_id()
         self._new_folders: list[Location] = []
-        self._drafted = False
 
     @property
     def staging(self) -> Location:
         return self._control(STAGING)
+
+    @property
+    def _claim(self) -> Location:
+        return claim_file(self.folder, self.id)
 
     @property
     def has_committed(self) -> bool:
@@ -75,15 +76,19 @@ class Write:
             self._new_folders.append(folder)
             folder = folder.parent
         self.staging.make_folder()
+        self._claim.write_bytes(b"")
         return self
 
     def __exit__(
         self, kind: type | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        was_overtaken = isinstance(error, PathError) and not (
-            self.staging.exists() and self._drafted == self._control(DRAFT).exists()
-        )
-        settle(self.folder, self.id)
+        was_overtaken = isinstance(error, PathError) and not self._claim.exists()
+        try:
+            settle(self.folder, self.id)
+        except PathError as failure:
+            # Raising would hide the first error, or have the user repeat an append that worked.
+            message = f"{failure} The next write to {self.target} will clear up what is left."
+            warnings.warn(message, TFRecordWarning, stacklevel=3)
         for folder in self._new_folders:
             folder.delete_if_empty()
         if was_overtaken and not isinstance(error, PathExistsError):
@@ -143,13 +148,12 @@ class Write:
         if mode in (ERROR, IGNORE) and not self.is_wanted():
             return
         self._put(DRAFT, dump_manifest(manifest))
-        self._drafted = True
-        self._settle_other_writes()
+        taken = clear_the_way(self.folder, self.id, takes_over=mode != APPEND)
         if mode == APPEND:
             self._check_appendable(description)
         elif mode != OVERWRITE and not self.is_wanted():
             return
-        replaces = self._replaced_files() if mode == OVERWRITE else []
+        replaces = taken + (self._replaced_files() if mode == OVERWRITE else [])
         self._put(JOURNAL, Journal(list(by_path), replaces).dump())
         for folder in {shard.folder for shard in shards} - {""}:
             (self.folder / folder).make_folder()
@@ -165,23 +169,6 @@ class Write:
         """Make a control file appear whole."""
         (self.staging / role).write_bytes(content)
         (self.staging / role).move_to(self._control(role))
-
-    def _settle_other_writes(self) -> None:
-        entries = {entry.base_name: entry for entry in self.folder.entries()}
-        for write, roles in control.roles_by_write(entries).items():
-            if write == self.id or roles == {MANIFEST} or control.tag_of(write):
-                continue
-            if self.options.mode != APPEND:
-                is_over = DRAFT in roles or write < self.id
-            elif DRAFT in roles:
-                draft = entries[control_file(self.folder, write, DRAFT).name]
-                is_over = time.time() - draft.mtime_ns / 1e9 > _ABANDONED_PUBLISH_SECONDS
-            else:
-                is_over = control.age_seconds(write) > _ABANDONED_SECONDS
-            # Asked again, since a listing can miss a draft that is older than the journal it shows.
-            has_ended = JOURNAL in roles and not control_file(self.folder, write, DRAFT).exists()
-            if is_over or has_ended or MANIFEST in roles:
-                settle(self.folder, write)
 
     def _has_data(self) -> bool:
         return bool(self.target.info().is_file) or consistently(
@@ -258,28 +245,6 @@ class SingleFileWrite(Write):
             if write < self.id and control.tag_of(write) == control.tag_of(self.id):
                 settle(self.folder, write)
                 control_file(self.folder, write, MANIFEST).delete()
-
-
-def settle(folder: Location, write: str) -> None:
-    """Finish a write that has committed, and undo one that has not. Anyone may, at any time."""
-    # With these two gone the write can neither commit nor move another shard in.
-    control_file(folder, write, DRAFT).delete()
-    control_file(folder, write, STAGING).delete(is_folder=True)
-    journal_file = control_file(folder, write, JOURNAL)
-    try:
-        journal = Journal.load(journal_file)
-    except PathError:
-        if journal_file.exists():
-            raise
-        return
-    has_committed = control_file(folder, write, MANIFEST).exists()
-    leftovers = [folder / path for path in (journal.replaces if has_committed else journal.adds)]
-    for_each(Location.delete, leftovers, folder.is_local)
-    for emptied in {file.parent for file in leftovers}:
-        while emptied != folder:
-            emptied.delete_if_empty()
-            emptied = emptied.parent
-    journal_file.delete()
 
 
 def _is_replaceable(location: Location, entry: fs.FileInfo) -> bool:

@@ -62,10 +62,12 @@ class Location:
     @property
     def uri(self) -> str:
         """The name with its usual scheme, for tools that do not know Hadoop's "s3a"."""
-        scheme = self.prefix.removesuffix("://")
-        return (
-            f"{_BUCKET_SCHEMES[scheme]}://{self.path}" if scheme in _BUCKET_SCHEMES else str(self)
-        )
+        scheme = _BUCKET_SCHEMES.get(self.prefix.removesuffix("://"))
+        return f"{scheme}://{self.path}" if scheme else str(self)
+
+    @property
+    def is_in_bucket(self) -> bool:
+        return self.prefix.removesuffix("://") in _BUCKET_SCHEMES
 
     @property
     def is_local(self) -> bool:
@@ -119,8 +121,13 @@ class Location:
             self.filesystem.create_dir(self.path)
 
     def move_to(self, target: "Location") -> None:
+        """Fail only if `target` was not made. In a bucket this file may then be left behind."""
+        move = self.filesystem.copy_file if self.is_in_bucket else self.filesystem.move
         with target.explained("publish"):
-            self.filesystem.move(self.path, target.path)
+            move(self.path, target.path)
+        if self.is_in_bucket:
+            with contextlib.suppress(PathError):
+                self.delete()
 
     def delete(self, is_folder: bool = False) -> None:
         """Delete this, unless someone else already has."""

@@ -194,6 +194,11 @@ class _Scanner:
         self._start += 1
         while (found := frames.find_header(self._data, self._start, self._end)) < 0:
             self._start = max(self._start, self._end - HEADER_BYTES + 1)
+            if self._is_compressed and self._origin + self._start - damage_start > MAX_RECORD_BYTES:
+                raise LimitError(
+                    f"Cannot read {self._location}: it unpacks to more than {MAX_RECORD_BYTES:,} "
+                    "bytes in a row that hold no record. Restore the file, or leave it out."
+                )
             if not self._fill(HEADER_BYTES):
                 found = self._end
                 break
