@@ -1,8 +1,11 @@
 core_calls <- function() {
-  the$calls <- the$calls %||% reticulate::import_from_path(
-    "sparktfrecord.r.calls",
-    system.file("python", package = "sparktfrecord")
-  )
+  if (is.null(the$calls)) {
+    the$calls <- reticulate::import_from_path(
+      "sparktfrecord.r.calls",
+      system.file("python", package = "sparktfrecord")
+    )
+    reg.finalizer(the, function(env) env$calls$at_exit(), onexit = TRUE)
+  }
   the$calls
 }
 

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from functools import cache
 
 from timing import CACHE
 
@@ -11,6 +12,7 @@ CONNECTOR_PACKAGE = "com.linkedin.sparktfrecord:spark-tfrecord_2.13:0.7.0"
 TFX_BSL = "tfx-bsl==1.21.0"
 
 
+@cache
 def tfx_bsl_coders():
     """Install only its compiled coders, which need no more than pyarrow."""
     folder = CACHE / TFX_BSL
@@ -29,6 +31,11 @@ def connector_setting():
     return {"spark.jars.packages": CONNECTOR_PACKAGE}
 
 
+def consume(table):
+    table.write.format("noop").mode("overwrite").save()
+
+
+@cache
 def spark_session(with_connector=True):
     """Return a session, and whether it has the connector."""
     from pyspark.errors import PySparkRuntimeError

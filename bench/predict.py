@@ -12,7 +12,7 @@ from pyspark.ml.functions import predict_batch_udf
 from pyspark.sql.types import ArrayType, FloatType
 
 import workloads
-from peers import spark_session
+from peers import consume, spark_session
 from sparktfrecord import batch_predict, spark_tf_predict, write_tfrecord
 from timing import CACHE, SCALE, compare, seconds
 
@@ -46,10 +46,6 @@ def peer_function(folder, kind, batch_size):
     return predict_batch_udf(
         load, return_type=result, batch_size=batch_size, input_tensor_shapes=[[WIDTH]]
     )
-
-
-def consume(table):
-    table.write.format("noop").mode("overwrite").save()
 
 
 def on_spark(spark, name, folder, target):

@@ -3,16 +3,12 @@
 from functools import partial
 
 import workloads
-from peers import CONNECTOR, spark_session
+from peers import CONNECTOR, consume, spark_session
 from sparktfrecord import spark_read_tfrecord, spark_write_tfrecord
 from timing import CACHE, SCALE, compare, remove
 
 OUT = CACHE / "out"
 THREE_COLUMNS = ["int_5", "real_5", "text_5"]
-
-
-def consume(table):
-    table.write.format("noop").mode("overwrite").save()
 
 
 def main():

@@ -10,10 +10,7 @@ import platformdirs
 CACHE = platformdirs.user_cache_path("sparktfrecord") / "bench"
 SCALE = float(os.environ.get("BENCH_SCALE", "1"))
 WARM_RUNS = int(os.environ.get("BENCH_RUNS", "2"))
-HEADER = (
-    "| Job | Peer | First run: ours, peer (s) | Warm: ours, peer (s) | Ratio | Target |\n"
-    "|---|---|---|---|---|---|"
-)
+COLUMNS = ("Job", "Peer", "First run: ours, peer (s)", "Warm: ours, peer (s)", "Ratio", "Target")
 
 
 def seconds(job, before=lambda: None):
@@ -23,14 +20,23 @@ def seconds(job, before=lambda: None):
     return time.perf_counter() - start
 
 
-def compare(label, peer_name, ours, peer, target="", before=lambda: None, runs=WARM_RUNS):
-    """Print first and best warm times, and return our best. With no peer, time ours alone."""
+def race(ours, peer, before=lambda: None, runs=WARM_RUNS):
+    """Return each side's first time, and its best warm one. With no peer, time ours alone."""
     sides = [ours] if peer is None else [ours, peer]
     first, *rest = [[seconds(side, before) for side in sides] for _ in range(1 + runs)]
-    warm = [min(times) for times in zip(*rest, strict=True)]
+    return first, [min(times) for times in zip(*rest, strict=True)]
+
+
+def compare(label, peer_name, ours, peer, target="", before=lambda: None):
+    first, warm = race(ours, peer, before)
     ratio = "no peer" if peer is None else f"{warm[1] / warm[0]:.2f}x"
     row(label, peer_name, pair(first), pair(warm), ratio, target)
-    return warm[0]
+
+
+def table_head(*names):
+    print()
+    row(*names)
+    print("|---" * len(names) + "|", flush=True)
 
 
 def pair(times):

@@ -98,7 +98,7 @@ def test_a_huge_claimed_length_is_refused_with_no_allocation(pack, tmp_path):
 def test_a_gzip_bomb_is_refused_long_before_its_end(tmp_path):
     file = tmp_path / "data"
     file.write_bytes(gzip.compress(bytes(2**24)) * 4096)  # 64 GiB of zeros
-    with pytest.raises(RecordError, match="record 1 .*checksum"):
+    with pytest.raises(RecordError, match=r"record 1 .*checksum"):
         read_tfrecord(file)
     with pytest.raises(LimitError, match="hold no record"):
         read_tfrecord(file, on_error="skip")

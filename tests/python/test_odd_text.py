@@ -118,7 +118,7 @@ def test_results_do_not_depend_on_the_locale_or_time_zone(settings, tmp_path):
     instant = datetime.datetime(2023, 11, 5, 4, 0, 0, 1, datetime.UTC)
     table = pa.table(
         {
-            "IDİ": ["ıé日本"],  # noqa: RUF001
+            "IDİ": ["ıé日本"],
             "x": [1234.5],
             "at": [instant],
             "wall": [instant.replace(tzinfo=None)],

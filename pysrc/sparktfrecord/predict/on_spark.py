@@ -1,9 +1,9 @@
 """Getting a model to executors, and running it there with the task's cores and GPUs."""
 
 import shutil
-import weakref
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from pathlib import Path
 
 from pyspark import SparkFiles, TaskContext
 from pyspark.sql import SparkSession
@@ -12,9 +12,7 @@ from sparktfrecord.errors import ModelError
 from sparktfrecord.predict.model import Model
 from sparktfrecord.predict.runtime import OnGpus, Runner
 from sparktfrecord.predict.signature import Signature
-from sparktfrecord.spark.session import is_classic, prepare
-
-_shipped: weakref.WeakKeyDictionary[Any, set[str]] = weakref.WeakKeyDictionary()
+from sparktfrecord.spark.session import is_classic, once_per_session, prepare
 
 
 @dataclass(frozen=True)
@@ -41,13 +39,14 @@ def ship(spark: SparkSession, model: Model, needs_gpus: bool = False) -> Shipped
     """Send the model through Spark's own file server, once, so that no shared disk is needed."""
     prepare(spark)
     archive = model.folder.with_name(f"model-{model.key}.zip")
-    sent = _shipped.setdefault(spark.sparkContext if is_classic(spark) else spark, set())
-    if archive.name not in sent:
-        if not archive.exists():
-            shutil.make_archive(str(archive.with_suffix("")), "zip", model.folder)
-        if is_classic(spark):
-            spark.sparkContext.addArchive(str(archive))
-        else:
-            spark.addArtifacts(str(archive), archive=True)
-        sent.add(archive.name)
+    once_per_session(spark, archive.name, partial(_send, model, archive))
     return ShippedModel(archive.name, model.signature, needs_gpus)
+
+
+def _send(model: Model, archive: Path, spark: SparkSession) -> None:
+    if not archive.exists():
+        shutil.make_archive(str(archive.with_suffix("")), "zip", model.folder)
+    if is_classic(spark):
+        spark.sparkContext.addArchive(str(archive))
+    else:
+        spark.addArtifacts(str(archive), archive=True)

@@ -1,5 +1,6 @@
 """Calling the core so that R gets errors and warnings as data."""
 
+import atexit
 import importlib
 import re
 import warnings
@@ -21,6 +22,11 @@ def call(target: Any, positional: list[Any], named: dict[str, Any]) -> dict[str,
             outcome["error"]["spark_trace"] = getattr(error, "spark_trace", None)
     outcome["warnings"] = [str(one.message) for one in caught if one.category is TFRecordWarning]
     return outcome
+
+
+def at_exit() -> None:
+    """reticulate never ends Python, which would leave caches behind and crash Arrow's S3 client."""
+    atexit._run_exitfuncs()
 
 
 def _function(target: Any) -> Any:

@@ -1,7 +1,9 @@
 """Running a function in each task of a Spark job, with progress and a clean cancel."""
 
+import contextlib
 import pickle
 import threading
+import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, wait
@@ -9,6 +11,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 import pyarrow as pa
+from py4j.protocol import Py4JError
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import BinaryType, StructField, StructType
 from tqdm import tqdm
@@ -23,7 +26,7 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _POLL_SECONDS = 0.2
-_CANCEL_SECONDS = 30
+_CANCEL_POLLS = 150
 _RESULTS = StructType([StructField("result", BinaryType())])
 
 
@@ -77,30 +80,43 @@ class SparkWorkers(Workers):
         except BaseException:
             self._cancel(tag, outcome)
             raise
+        finally:
+            if not outcome.done() or outcome.exception():
+                self._await_stopped_tasks(tag)
         return outcome.result()
 
     def _cancel(self, tag: str, outcome: Future[Any]) -> None:
         spark = self._spark
         cancel = spark.sparkContext.cancelJobsWithTag if is_classic(spark) else spark.interruptTag
         # Again and again, since the job may not have been submitted yet.
-        for _ in range(int(_CANCEL_SECONDS / _POLL_SECONDS)):
+        for _ in range(_CANCEL_POLLS):
             cancel(tag)
             if wait([outcome], _POLL_SECONDS).done:
                 return
 
+    def _await_stopped_tasks(self, tag: str) -> None:
+        """Tasks outlive their failed job by a moment, and could write after the clean-up."""
+        with contextlib.suppress(Py4JError, ConnectionError):
+            for _ in range(_CANCEL_POLLS):
+                if not any(stage.numActiveTasks for stage in self._stages(tag)):
+                    return
+                time.sleep(_POLL_SECONDS)
+
     def _show_progress(self, tag: str, bar: tqdm) -> None:
-        if bar.disable:
-            return
-        done = bar.n
-        if is_classic(self._spark):
-            context = self._spark.sparkContext
-            tracker = context.statusTracker()
-            jobs = map(tracker.getJobInfo, context._jsc.sc().statusTracker().getJobIdsForTag(tag))
-            numbers = {number for job in jobs if job for number in job.stageIds}
-            stages = [stage for stage in map(tracker.getStageInfo, numbers) if stage]
+        if not bar.disable:
+            stages = self._stages(tag)
             bar.total = sum(stage.numTasks for stage in stages) or None
-            done = sum(stage.numCompletedTasks for stage in stages)
-        bar.update(done - bar.n)
+            bar.update(sum(stage.numCompletedTasks for stage in stages) - bar.n)
+
+    def _stages(self, tag: str) -> list[Any]:
+        """A Connect client cannot ask."""
+        if not is_classic(self._spark):
+            return []
+        context = self._spark.sparkContext
+        tracker = context.statusTracker()
+        jobs = map(tracker.getJobInfo, context._jsc.sc().statusTracker().getJobIdsForTag(tag))
+        numbers = {number for job in jobs if job for number in job.stageIds}
+        return [stage for stage in map(tracker.getStageInfo, numbers) if stage]
 
 
 def task_numbers(spark: SparkSession, count: int) -> DataFrame:

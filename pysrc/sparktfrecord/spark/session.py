@@ -6,8 +6,10 @@ import os
 import re
 import sys
 import tempfile
+import threading
 import weakref
 import zipfile
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -20,7 +22,8 @@ from sparktfrecord.storage.locations import USER_SETTING, Resolver
 
 _FILE_SYSTEM_SETTINGS = r"^fs\.(defaultFS$|s3a\.)"
 
-_prepared: weakref.WeakSet[Any] = weakref.WeakSet()
+_done: weakref.WeakKeyDictionary[Any, set[str]] = weakref.WeakKeyDictionary()
+_lock = threading.Lock()
 
 
 def is_classic(spark: SparkSession) -> bool:
@@ -38,9 +41,19 @@ def runs_on_driver(spark: SparkSession) -> bool:
 
 def prepare(spark: SparkSession) -> None:
     """Make a session ready to run our tasks. Only the first call does anything."""
-    owner = spark.sparkContext if is_classic(spark) else spark
-    if owner in _prepared:
-        return
+    once_per_session(spark, "the core", _send_core)
+
+
+def once_per_session(spark: SparkSession, key: str, action: Callable[[SparkSession], None]) -> None:
+    """Other threads wait for the first call, so that none runs a job before it is done."""
+    with _lock:
+        done = _done.setdefault(spark.sparkContext if is_classic(spark) else spark, set())
+        if key not in done:
+            action(spark)
+            done.add(key)
+
+
+def _send_core(spark: SparkSession) -> None:
     check_spark_version(spark.version)
     if is_classic(spark):
         context = spark.sparkContext
@@ -51,7 +64,6 @@ def prepare(spark: SparkSession) -> None:
         context.addPyFile(_core_archive()[1])
     else:
         spark.addArtifacts(_core_archive()[1], pyfile=True)
-    _prepared.add(owner)
 
 
 @cache

@@ -75,27 +75,34 @@ class Write:
         while folder.is_local and not folder.exists():
             self._new_folders.append(folder)
             folder = folder.parent
-        self.staging.make_folder()
-        self._claim.write_bytes(b"")
+        try:
+            self.staging.make_folder()
+            self._claim.write_bytes(b"")
+        except BaseException:
+            self._clear_up()
+            raise
         return self
 
     def __exit__(
         self, kind: type | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         was_overtaken = isinstance(error, PathError) and not self._claim.exists()
-        try:
-            settle(self.folder, self.id)
-        except PathError as failure:
-            # Raising would hide the first error, or have the user repeat an append that worked.
-            message = f"{failure} The next write to {self.target} will clear up what is left."
-            warnings.warn(message, TFRecordWarning, stacklevel=3)
-        for folder in self._new_folders:
-            folder.delete_if_empty()
+        self._clear_up()
         if was_overtaken and not isinstance(error, PathExistsError):
             raise PathError(
                 f"Another write took over {self.target} first, so this one published nothing. "
                 "Run it again if you still want it."
             ) from None
+
+    def _clear_up(self) -> None:
+        try:
+            settle(self.folder, self.id)
+        except PathError as failure:
+            # Raising would hide the first error, or have the user repeat an append that worked.
+            message = f"{failure} A later write to {self.target} will clear up what is left."
+            warnings.warn(message, TFRecordWarning, stacklevel=4)
+        for folder in self._new_folders:
+            folder.delete_if_empty()
 
     def stage(self, batches: Iterable[pa.RecordBatch]) -> Staged:
         """Do one task's share, here or on an executor."""

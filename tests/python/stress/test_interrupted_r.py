@@ -40,10 +40,11 @@ def hidden(folder, ending=""):
 def has_reached(point, folder):
     if point == "publishing":
         return hidden(folder, ".journal")
-    return any((folder / staging).entries() for staging in hidden(folder, ".staging"))
+    files = [one for name in hidden(folder, ".staging") for one in (folder / name).entries()]
+    return any(file.size for file in files)
 
 
-@cases("staging", "publishing", quick=[("disk", "overwrite", "staging")])
+@cases("staging", "publishing", quick=[("S3", "overwrite", "publishing")])
 def test_r_is_interrupted(r_session, trial, store, point, count):
     folder, deadline = Resolver().one(trial.path), time.monotonic() + 120
     # Enough shards that moving them in takes a while.

@@ -32,7 +32,7 @@ def race(trial, start):
     with watching(trial.path, allowed):
         errors = [future.exception(240) for future in [start(table) for table in TABLES]]
     for error in filter(None, errors):
-        assert isinstance(error, PathError)
+        assert isinstance(error, PathError), errors
         assert "Another write took over" in str(error) or "already exists" in str(error)
     if trial.mode == "append":
         assert errors == [None, None]
@@ -54,12 +54,13 @@ def test_two_processes(mode, new_path, processes, count):
         count("Two writes at once")
 
 
-@cases()
+@cases(quick=[("disk", "append")])
 def test_two_spark_jobs_that_publish_together(trial, standalone, count, monkeypatch):
-    both, publish = threading.Barrier(2, timeout=120), Write.publish
+    both, publish = threading.Barrier(2, timeout=60), Write.publish
 
     def together(*arguments):
         both.wait()
+        Write.publish = publish
         publish(*arguments)
 
     def write(ids):
