@@ -6,10 +6,10 @@ import sys
 from pathlib import Path
 
 import workloads
-from timing import CACHE, HEADER, SCALE
+from timing import CACHE, COLUMNS, SCALE, table_head
 
 HERE = Path(__file__).parent
-SUITES = [
+USUAL = [
     "one_core",
     "spark_write",
     "cold_start",
@@ -21,6 +21,9 @@ SUITES = [
     "predict",
     "beam_read",
 ]
+# These print tables of their own.
+UNUSUAL = ["shape_jobs", "shape_jobs_from_r", "shape_commands", "shape_growth"]
+SUITES = USUAL + UNUSUAL
 TIME_LIMIT_SECONDS = 3600
 
 
@@ -33,8 +36,8 @@ def connector_jars():
 
 
 def command(suite):
-    if suite == "training_from_r":
-        return ["Rscript", HERE / f"{suite}.R", HERE]
+    if suite.endswith("_from_r"):
+        return ["Rscript", HERE / f"{suite}.R", HERE, *connector_jars()]
     if suite == "beam_read":
         return [HERE.parent / "tools" / "with-pypi", "latest", "python", HERE / f"{suite}.py"]
     if suite != "from_r":
@@ -47,10 +50,11 @@ def main(suites):
     if unknown := set(suites) - set(SUITES):
         sys.exit(f"No benchmark is named {', '.join(unknown)}. Choose from {', '.join(SUITES)}.")
     CACHE.mkdir(parents=True, exist_ok=True)
-    print(HEADER, flush=True)
+    if set(suites) & set(USUAL):
+        table_head(*COLUMNS)
     log = CACHE / "log.txt"
     with log.open("w") as messages:
-        for suite in suites:
+        for suite in sorted(suites, key=SUITES.index):
             result = subprocess.run(
                 command(suite), cwd=CACHE, stderr=messages, timeout=TIME_LIMIT_SECONDS
             )

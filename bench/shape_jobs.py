@@ -19,7 +19,7 @@ OUT = CACHE / "out"
 def local_jobs(shape, peers, api):
     """For each job: a function that prepares ours, and one that prepares the peer's."""
     call, records, bare = api.call, str(shape.records), str(shape.folder / "bare")
-    parquet, size, fill = str(shape.folder / "parquet"), shape.batch_size, _fill(shape, peers)
+    parquet, size, filling = str(shape.folder / "parquet"), shape.batch_size, fill(peers)
 
     def ready(*arguments, **options):
         return lambda: partial(call, *arguments, **options)
@@ -44,9 +44,9 @@ def local_jobs(shape, peers, api):
             lambda: lambda: epoch(call("tfrecord_dataset", records).batch(peers.batch_rows))(),
             peers.dataset,
         ),
-        "tfrecord_batches": (drained("tfrecord_batches", records, size, **fill), peers.batches),
+        "tfrecord_batches": (drained("tfrecord_batches", records, size, **filling), peers.batches),
         "parquet_batches": (
-            drained("parquet_batches", parquet, size, **fill),
+            drained("parquet_batches", parquet, size, **filling),
             peers.parquet_batches,
         ),
         "batch_predict": (predict, peers.batch_predict),
@@ -54,7 +54,7 @@ def local_jobs(shape, peers, api):
 
 
 def spark_jobs(shape, peers, api):
-    call, parquet, fill = api.call, str(shape.folder / "parquet"), _fill(shape, peers)
+    call, parquet, filling = api.call, str(shape.folder / "parquet"), fill(peers)
     spark, has_connector = api.spark()
     table, own = spark.read.parquet(parquet), api.spark_table(parquet)
 
@@ -74,16 +74,16 @@ def spark_jobs(shape, peers, api):
             connector(peers.spark_read, spark, table.schema),
         ),
         "spark_batches": (
-            lambda: lambda: epoch(call("spark_batches", own, shape.batch_size, **fill))(),
+            lambda: lambda: epoch(call("spark_batches", own, shape.batch_size, **filling))(),
             connector(peers.spark_batches, table),
         ),
         "spark_tf_predict": (lambda: predict, partial(peers.spark_predict, table)),
     }
 
 
-def _fill(shape, peers):
-    fill = {one.name: "" if one.type == "string" else 0 for one in peers.schema}
-    return {"fill": fill} if "nulls" in shape.name else {}
+def fill(peers):
+    values = {one.name: "" if one.type == "string" else 0 for one in peers.schema}
+    return {"fill": values} if "nulls" in peers.shape.name else {}
 
 
 def chosen(names, words):

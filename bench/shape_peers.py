@@ -132,6 +132,8 @@ class Peers:
         )
 
     def spark_read(self, spark, schema):
+        if self.inputs == ["signal"]:
+            return None  # Its time grows with the square of a list's length, to many minutes here.
         reader = spark.read.format(CONNECTOR).schema(schema)
         record_type = self.shape.writing.get("record_type", "Example")
         return lambda: consume(reader.load(str(self.shape.records), recordType=record_type))

@@ -20,7 +20,7 @@ from sparktfrecord.schema.types import unsupported
 from sparktfrecord.storage.commit import Write
 from sparktfrecord.storage.dataset import open_dataset
 from sparktfrecord.storage.locations import PathLike, Paths, Resolver
-from sparktfrecord.storage.record_reader import Stretch
+from sparktfrecord.storage.runs import Stretch
 from sparktfrecord.storage.staging import Staged
 from sparktfrecord.storage.stretches import divide_shards
 from sparktfrecord.storage.table_reader import read_batches

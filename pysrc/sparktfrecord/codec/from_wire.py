@@ -47,7 +47,7 @@ def _convert(values: pa.Array, feature: Feature, levels: pa.Array | None) -> pa.
         if not is_text(values):
             raise Mismatch("its bytes are not UTF-8")
         text = values.view(pa.string())
-        return text if data_type == pa.string() else _factor(text, levels, data_type.ordered)
+        return text if data_type == pa.string() else as_factor(text, levels, data_type.ordered)
     if pa.types.is_decimal(data_type):
         return _decimals(values, data_type)
     if pa.types.is_float64(data_type) and values.type == pa.binary():
@@ -64,7 +64,7 @@ def _convert(values: pa.Array, feature: Feature, levels: pa.Array | None) -> pa.
     return values.cast(data_type)
 
 
-def _factor(text: pa.Array, levels: pa.Array | None, ordered: bool) -> pa.Array:
+def as_factor(text: pa.Array, levels: pa.Array | None, ordered: bool) -> pa.Array:
     levels = pa.array([], pa.string()) if levels is None else levels
     codes = pc.index_in(text, value_set=levels)
     if codes.null_count > text.null_count:

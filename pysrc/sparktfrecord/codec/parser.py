@@ -1,6 +1,6 @@
 """Runs the parsing kernels: records in, each wanted key's raw values out."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -42,6 +42,8 @@ class Cells:
     cells: np.ndarray
     data: np.ndarray
     scratch: np.ndarray
+    # Each row's index in the run.
+    indices: Sequence[int]
 
     def __post_init__(self) -> None:
         self.rows = self.cells.shape[1]
@@ -51,6 +53,9 @@ class Cells:
 
     def counts(self, slot: int) -> np.ndarray:
         return self.cells[slot]["count"]
+
+    def first_record_with(self, slot: int, kind: Kind) -> int:
+        return self.indices[int(np.argmax(self.cells[slot]["form"] & cell.KIND_BITS == kind))]
 
     def present(self, slot: int) -> np.ndarray | None:
         """Which rows have the feature; None if all do."""
@@ -140,10 +145,12 @@ class Parser:
                     raise BadRecord(first + row, reason, error_type)
                 unsound.append(row)
                 row += 1
+        indices: Sequence[int] = range(first, last)
         if unsound and skipped is not None:
+            indices = np.delete(indices, unsound).tolist()
             skipped += [first + row for row in unsound]
             cells = np.ascontiguousarray(np.delete(cells, unsound, axis=1))
-        return Cells(cells, data, self._scratch)
+        return Cells(cells, data, self._scratch, indices)
 
     def _add_keys(self, data: np.ndarray, new_keys: np.ndarray) -> int | None:
         """Add keys up to the first that is not UTF-8. Return its position if it came first."""

@@ -1,6 +1,6 @@
 """Looks at every feature of records whose schema is unknown."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from sparktfrecord.schema.inference import Sighting, Survey
 from sparktfrecord.schema.layout import Kind
 from sparktfrecord.schema.profile import Extent, Profile, extent_of
 
+# Names the file of a record, given its index in the run.
+FileOf = Callable[[int], str]
+
 
 class Surveyor:
     def __init__(self, read_feature_lists: bool, only: Collection[str] | None = None) -> None:
@@ -22,7 +25,7 @@ class Surveyor:
         self._parser = Parser(read_feature_lists, discover=True)
         self._only = only
 
-    def add(self, records: Records, file: str, skipped: list[int] | None = None) -> None:
+    def add(self, records: Records, file_of: FileOf, skipped: list[int] | None = None) -> None:
         for cells in self._parser.parse(records, skipped):
             self.survey.records += cells.rows
             requests = np.zeros((self._parser.slots, 2), np.int64)
@@ -39,14 +42,14 @@ class Surveyor:
                         requests[lengths_slot, KIND] = Kind.INT64
             cells.gather(requests)
             for sighting, slot, lengths_slot in seen:
-                _note(sighting, cells, slot, lengths_slot, file)
+                _note(sighting, cells, slot, lengths_slot, file_of)
 
 
-def _note(sighting: Sighting, cells: Cells, slot: int, lengths_slot: int, file: str) -> None:
+def _note(sighting: Sighting, cells: Cells, slot: int, lengths_slot: int, file_of: FileOf) -> None:
     tally = cells.tallies[slot]
     for kind in Kind:
-        if tally[KINDS] >> kind & 1:
-            sighting.kinds.setdefault(kind, file)
+        if tally[KINDS] >> kind & 1 and kind not in sighting.kinds:
+            sighting.kinds[kind] = file_of(cells.first_record_with(slot, kind))
     if sighting.is_text and tally[KINDS] == 1 << Kind.BYTES:
         sighting.is_text = is_text(cells.values(slot, Kind.BYTES))
     filled = tally[PRESENT] if tally[MIN_COUNT] else np.count_nonzero(cells.counts(slot))

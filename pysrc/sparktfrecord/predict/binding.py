@@ -81,7 +81,7 @@ def _feed(port: Port, chosen: tuple[str, ...] | None, schema: pa.Schema) -> Feed
         chosen = (match,)
     if chosen is None and not port.record_type:
         raise _Mismatch(f'No column is named "{port.name}".')
-    if absent := [name for name in chosen or () if schema.names.count(name) != 1]:
+    if absent := [name for name in chosen or () if schema.get_field_index(name) < 0]:
         raise _Mismatch(f"The table does not have exactly one column {quoted(absent)}.")
     columns = [Column(name, schema.field(name).type) for name in chosen or ()]
     if port.record_type:

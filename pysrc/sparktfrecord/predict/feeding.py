@@ -16,18 +16,28 @@ from sparktfrecord.predict.binding import Feed
 from sparktfrecord.schema.layout import Column, Kind, layout_for
 
 
-def required_columns(feed: Feed) -> list[str]:
+def complete_rows(feeds: list[Feed], batch: pa.RecordBatch) -> np.ndarray | None:
+    """Return which rows have all that the model needs; None if every row does."""
+    gaps = _gaps(feeds, batch)
+    return np.logical_and.reduce(list(gaps.values())) if gaps else None
+
+
+def missing_values(feeds: list[Feed], batch: pa.RecordBatch) -> dict[int, str]:
+    """For each row that is not complete, name the first column that it lacks."""
+    gaps = reversed(_gaps(feeds, batch).items())
+    return {row: name for name, present in gaps for row in np.flatnonzero(~present).tolist()}
+
+
+def _gaps(feeds: list[Feed], batch: pa.RecordBatch) -> dict[str, np.ndarray]:
+    masks = {name: validity(batch.column(name)) for feed in feeds for name in _required(feed)}
+    return {name: mask for name, mask in masks.items() if mask is not None}
+
+
+def _required(feed: Feed) -> list[str]:
     if not feed.encodes:
         return [column.name for column in feed.columns]
     pairs = zip(feed.columns, feed.features, strict=True)
     return [column.name for column, feature in pairs if feature and feature.is_required]
-
-
-def complete_rows(feeds: list[Feed], batch: pa.RecordBatch) -> np.ndarray | None:
-    """Return which rows have all that the model needs; None if every row does."""
-    masks = [validity(batch.column(name)) for feed in feeds for name in required_columns(feed)]
-    gaps = [mask for mask in masks if mask is not None]
-    return np.logical_and.reduce(gaps) if gaps else None
 
 
 def tensor_groups(

@@ -11,14 +11,20 @@ import pyarrow as pa
 Loaded = tuple[pa.RecordBatch, pa.RecordBatch]
 # Takes a record's source, its position from 1, and why it failed.
 Reject = Callable[[str, int, str], None]
+# Gives the source and position of a chunk's record.
+Locate = Callable[[int], tuple[str, int]]
 
 
 @dataclass(frozen=True)
 class Chunk:
-    source: str
-    positions: Sequence[int]
+    records: int
+    place: Locate
     # Loads the records from `first` to `last`, or raises if any of them is bad.
     load: Callable[[int, int], Loaded]
+
+
+def in_one_file(source: str, positions: Sequence[int]) -> Locate:
+    return lambda index: (source, positions[index])
 
 
 class Reader(ABC):

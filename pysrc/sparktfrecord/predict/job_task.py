@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from sparktfrecord.errors import (
@@ -16,12 +17,13 @@ from sparktfrecord.errors import (
     RecordError,
     SchemaError,
 )
-from sparktfrecord.predict.feeding import required_columns
+from sparktfrecord.predict.feeding import missing_values
 from sparktfrecord.predict.inputs import Chunk, Reader, Reject
 from sparktfrecord.predict.results import result_writer
 from sparktfrecord.predict.scorer import Run, Scorer
 from sparktfrecord.storage.locations import Location
 
+_ERROR_BUFFER_BYTES = 1 << 16
 # What one record can cause. Anything else is the job's own failure.
 _RECORD_FAULTS = (RecordError, SchemaError, DataLossError, LimitError, ModelInputError)
 
@@ -54,7 +56,7 @@ class Scoring:
         with (
             results.explained("write"),
             results.create() as result_file,
-            errors.create() as error_file,
+            pa.BufferedOutputStream(errors.create(), _ERROR_BUFFER_BYTES) as error_file,
             result_writer(result_file, self.schema, self.result_format) as write,
         ):
 
@@ -67,12 +69,12 @@ class Scoring:
                 )
 
             for chunk in self.reader.chunks(task, self.scorer.columns, reject):
-                scored = list(self._scored(runner, chunk, 0, len(chunk.positions), reject))
-                if scored:
+                scored = list(self._scored(runner, chunk, 0, chunk.records, reject))
+                if any(scored):
                     batch = pa.concat_batches(scored)
                     write(batch)
                     outcome.results += len(batch)
-                advance(len(chunk.positions))
+                advance(chunk.records)
         return outcome
 
     def _scored(
@@ -81,16 +83,17 @@ class Scoring:
         """Score records, halving any range that fails until each bad record stands alone."""
         try:
             batch, keys = chunk.load(first, last)
-            for name in (one for feed in self.scorer.feeds for one in required_columns(feed)):
-                if batch.column(name).null_count:
-                    raise RecordError(f'It has no value for "{name}".')
             outputs = self.scorer.score(run, batch)
         except _RECORD_FAULTS as fault:
             if last - first == 1:
-                reject(chunk.source, chunk.positions[first], str(fault))
+                reject(*chunk.place(first), str(fault))
                 return
         else:
-            yield pa.record_batch(keys.columns + outputs, schema=self.schema)
+            results = pa.record_batch(keys.columns + outputs, schema=self.schema)
+            lacking = missing_values(self.scorer.feeds, batch)
+            for row, name in sorted(lacking.items()):
+                reject(*chunk.place(first + row), f'It has no value for "{name}".')
+            yield results.take(np.delete(range(len(batch)), [*lacking])) if lacking else results
             return
         middle = (first + last) // 2
         yield from self._scored(run, chunk, first, middle, reject)

@@ -17,7 +17,8 @@ from sparktfrecord.storage.dataset import open_dataset
 from sparktfrecord.storage.listing import Shard
 from sparktfrecord.storage.locations import Paths, Resolver
 from sparktfrecord.storage.parquet_files import ParquetFiles, is_parquet
-from sparktfrecord.storage.record_reader import Skipped, read_runs, starts_with_record
+from sparktfrecord.storage.record_reader import read_runs, starts_with_record
+from sparktfrecord.storage.runs import Skipped
 from sparktfrecord.storage.stretches import stretches_of
 
 _FORMATS = ("json", "tfrecord", "tfrecord_gzip", "parquet")
@@ -61,9 +62,9 @@ def _peeked_schema(shard: Shard, keys: tuple[str, ...]) -> dict[str, pa.DataType
     A full scan would let one bad record fail the job. This way it fails by itself.
     """
     surveyor = Surveyor(read_feature_lists=True)
-    for run in islice(read_runs(stretches_of(shard)[0], Skipped()), 1):
+    for run in islice(read_runs(stretches_of(shard)[:1], Skipped()), 1):
         for index in range(min(_RECORDS_PEEKED, len(run.records))):
-            surveyor.add(run.records.slice(index, index + 1), str(shard.location), skipped=[])
+            surveyor.add(run.records.slice(index, index + 1), lambda _: str(shard.location), [])
     for sighting in surveyor.survey.sightings.values():
         sighting.kinds = dict(islice(sighting.kinds.items(), 1))
     schema = {}

@@ -89,7 +89,7 @@ def _by_function(x: DataFrame, scorer: Scorer, model: ShippedModel, added: list[
 
 def _by_mapping(x: DataFrame, scorer: Scorer, model: ShippedModel, added: list[str]) -> DataFrame:
     numbered = x.toDF(*(f"c{position}" for position in range(len(x.columns))))
-    positions = [x.columns.index(name) for name in scorer.columns]
+    positions = list(map(x.columns.index, scorer.columns))
     results = pa.schema(zip(added, scorer.schema.types, strict=True))
     schema = StructType(x.schema.fields + StructType.fromJson(schema_to_spark(results)).fields)
     return numbered.mapInArrow(

@@ -9,32 +9,35 @@ import pyarrow as pa
 
 from sparktfrecord.arguments import require_known
 from sparktfrecord.codec.decoder import Decoder
-from sparktfrecord.codec.records import BadRecord, Records
+from sparktfrecord.codec.records import BadRecord
 from sparktfrecord.errors import RecordError
-from sparktfrecord.predict.inputs import Chunk, Loaded, Reader, Reject
+from sparktfrecord.predict.inputs import Chunk, Loaded, Locate, Reader, Reject, in_one_file
 from sparktfrecord.storage.dataset import Dataset
 from sparktfrecord.storage.parquet_files import ParquetFiles
-from sparktfrecord.storage.record_reader import Skipped, Stretch, read_runs
-from sparktfrecord.storage.stretches import divide, divide_shards
-from sparktfrecord.storage.table_reader import with_partition_columns
+from sparktfrecord.storage.record_reader import read_runs
+from sparktfrecord.storage.runs import Run, Skipped, Stretch
+from sparktfrecord.storage.stretches import divide_shards
+from sparktfrecord.storage.table_reader import FolderColumns
 
 _PARQUET_BATCH_BYTES = 4 << 20
 
 
 class _Rejections(Skipped):
-    def __init__(self, source: str, reject: Reject) -> None:
+    def __init__(self, reject: Reject) -> None:
         super().__init__()
-        self._report = partial(reject, source)
+        self._reject = reject
 
     def add(self, other: Skipped) -> None:
-        self._report(other.number, f"{other.place}: {other.reason}.")
+        if place := other.place:
+            self._reject(place.file, place.record + 1, f"{place}: {other.reason}.")
 
 
-def record_runs(stretch: Stretch, reject: Reject) -> Iterator[tuple[str, range, Records]]:
-    source = str(stretch.location)
-    for run in read_runs(stretch, _Rejections(source, reject)):
-        first = run.first_record + 1
-        yield source, range(first, first + len(run.records)), run.records
+def record_runs(task: list[Stretch], reject: Reject) -> Iterator[tuple[Locate, Run]]:
+    def locate(run: Run, index: int) -> tuple[str, int]:
+        place = run.place(index)
+        return place.file, place.record + 1
+
+    return ((partial(locate, run), run) for run in read_runs(task, _Rejections(reject)))
 
 
 class ExampleReader(Reader):
@@ -56,21 +59,20 @@ class ExampleReader(Reader):
         description = replace(self._description, layout=self._description.layout.select(wanted))
         decoder = Decoder(description)
 
-        def load(records: Records, stretch: Stretch, first: int, last: int) -> Loaded:
-            part = records.slice(first, last)
+        def load(run: Run, first: int, last: int) -> Loaded:
+            part = run.records.slice(first, last)
             try:
-                decoded = with_partition_columns(
-                    decoder.decode(part), description, stretch.partition
-                )
-                batch = pa.concat_batches(list(decoded))
+                batch = pa.concat_batches(list(decoder.decode(part)))
             except BadRecord as bad:
                 raise RecordError(str(bad).capitalize()) from None
+            if description.layout.partition_by:
+                folders = FolderColumns(description, [one.stretch.partition for one in run.starts])
+                batch = folders.added_to(batch, run.piece_numbers()[first:last])
             given = pa.record_batch([part.payloads()], columns) if self._raw_name else batch
             return given, batch.select(self.keys.names)
 
-        for stretch in task:
-            for source, positions, records in record_runs(stretch, reject):
-                yield Chunk(source, positions, partial(load, records, stretch))
+        for locate, run in record_runs(task, reject):
+            yield Chunk(len(run.records), locate, partial(load, run))
 
 
 class ParquetReader(Reader):
@@ -80,7 +82,7 @@ class ParquetReader(Reader):
         self.keys = files.layout(keys).schema
 
     def tasks(self, workers: int, task_bytes: int) -> list[list[Any]]:
-        return divide(self._files.groups, lambda group: group.bytes, workers, task_bytes)
+        return self._files.tasks(workers, task_bytes)
 
     def chunks(self, task: list[Any], columns: list[str], reject: Reject) -> Iterator[Chunk]:
         layout = self._files.layout(list(dict.fromkeys(self.keys.names + columns)))
@@ -91,7 +93,6 @@ class ParquetReader(Reader):
         for group in task:
             row = group.first_row + 1
             for batch in self._files.batches(layout, [group], _PARQUET_BATCH_BYTES):
-                yield Chunk(
-                    str(group.shard.location), range(row, row + len(batch)), partial(load, batch)
-                )
+                locate = in_one_file(str(group.shard.location), range(row, row + len(batch)))
+                yield Chunk(len(batch), locate, partial(load, batch))
                 row += len(batch)

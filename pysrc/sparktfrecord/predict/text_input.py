@@ -2,9 +2,9 @@
 
 import contextlib
 import io
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import pyarrow as pa
@@ -13,7 +13,7 @@ from sparktfrecord.arguments import names, quoted
 from sparktfrecord.errors import ArgumentError, LimitError, RecordError
 from sparktfrecord.limits import MAX_RECORD_BYTES
 from sparktfrecord.predict.binding import Inputs
-from sparktfrecord.predict.inputs import Chunk, Loaded, Reader, Reject
+from sparktfrecord.predict.inputs import Chunk, Loaded, Locate, Reader, Reject, in_one_file
 from sparktfrecord.predict.instances import instance_columns, parse_instance
 from sparktfrecord.predict.signature import Signature
 from sparktfrecord.predict.table_input import record_runs
@@ -26,9 +26,7 @@ _LINE_BYTES_AT_ONCE = 4 << 20
 _RECORDS_PEEKED = 100
 _MAX_LINE = MAX_RECORD_BYTES // 4
 
-
-# A source, and its texts with their positions.
-Texts = tuple[str, Sequence[int], list[bytes]]
+Texts = tuple[Locate, list[bytes]]
 
 
 class TextReader(Reader):
@@ -63,12 +61,12 @@ class TextReader(Reader):
     def tasks(self, workers: int, task_bytes: int) -> list[list[Any]]:
         if self._is_framed:
             return divide_shards(self._shards, workers, task_bytes)
-        return divide(self._shards, lambda shard: shard.size, workers, task_bytes)
+        return divide(self._shards, lambda one: (one.location, one.size), workers, task_bytes)
 
     def chunks(self, task: list[Any], columns: list[str], reject: Reject) -> Iterator[Chunk]:
         schema = pa.schema([self.schema.field(name) for name in columns])
-        for source, positions, texts in self._texts(task, reject):
-            yield Chunk(source, positions, partial(self._load, texts, schema))
+        for locate, texts in self._texts(task, reject):
+            yield Chunk(len(texts), locate, partial(self._load, texts, schema))
 
     def _load(self, texts: list[bytes], schema: pa.Schema, first: int, last: int) -> Loaded:
         if self._is_raw:
@@ -77,16 +75,14 @@ class TextReader(Reader):
         return instance_columns(texts[first:last], schema, self.keys, self._bare_name)
 
     def _texts(self, task: list[Any], reject: Reject) -> Iterator[Texts]:
-        for unit in task:
-            if not self._is_framed:
-                yield from _lines(unit)
-                continue
-            for source, positions, records in record_runs(unit, reject):
-                yield source, positions, records.payloads().to_pylist()
+        if not self._is_framed:
+            return chain.from_iterable(map(_lines, task))
+        runs = record_runs(task, reject)
+        return ((locate, run.records.payloads().to_pylist()) for locate, run in runs)
 
     def _first_objects(self) -> list[dict[str, Any]]:
         units = [unit for task in self.tasks(1, MAX_RECORD_BYTES) for unit in task]
-        texts = (text for _, _, some in self._texts(units, lambda *_: None) for text in some)
+        texts = (text for _, some in self._texts(units, lambda *_: None) for text in some)
         found = []
         for text in islice(texts, _RECORDS_PEEKED):
             with contextlib.suppress(RecordError):
@@ -145,7 +141,7 @@ def _lines(shard: Shard) -> Iterator[Texts]:
                 texts.append(line.removesuffix("\n").encode(errors="surrogateescape"))
                 size += len(line)
             if len(texts) == _LINES_AT_ONCE or size > _LINE_BYTES_AT_ONCE:
-                yield source, positions, texts
+                yield in_one_file(source, positions), texts
                 positions, texts, size = [], [], 0
     if texts:
-        yield source, positions, texts
+        yield in_one_file(source, positions), texts

@@ -10,7 +10,7 @@ import pyarrow as pa
 from sparktfrecord.arguments import choice, quoted, require_known
 from sparktfrecord.errors import LimitError, SchemaError
 from sparktfrecord.limits import MAX_FEATURES
-from sparktfrecord.schema.types import VECTOR, logical_type, type_name
+from sparktfrecord.schema.types import VECTOR, is_wide_number, logical_type, type_name
 
 EXAMPLE, SEQUENCE_EXAMPLE, BYTE_ARRAY = RECORD_TYPES = ("Example", "SequenceExample", "ByteArray")
 # What the JVM connector calls the one column of ByteArray records.
@@ -82,7 +82,7 @@ class Column:
             yield Feature(name, data_type, self._kind(data_type), depth)
 
     def _kind(self, data_type: pa.DataType) -> Kind:
-        if pa.types.is_float64(data_type) or pa.types.is_decimal(data_type):
+        if is_wide_number(data_type):
             return Kind.BYTES if self.exact else Kind.FLOAT
         if pa.types.is_float32(data_type):
             return Kind.FLOAT

@@ -45,6 +45,11 @@ def decimal(precision: int, scale: int) -> pa.DataType:
     return (pa.decimal128 if precision <= 38 else pa.decimal256)(precision, scale)
 
 
+def is_wide_number(data_type: pa.DataType) -> bool:
+    """Whether a 32-bit float may not hold its values."""
+    return bool(pa.types.is_float64(data_type) or pa.types.is_decimal(data_type))
+
+
 def is_list(data_type: pa.DataType) -> bool:
     return isinstance(
         data_type,

@@ -117,7 +117,7 @@ def divide_files(files: list[Location], workers: int, task_bytes: int) -> list[l
         for file, info in zip(files, infos, strict=True)
         for start in range(0, info.size, _PIECE_BYTES)
     ]
-    return divide(pieces, lambda piece: piece.end - piece.start, workers, task_bytes)
+    return divide(pieces, lambda one: (one.file, one.end - one.start), workers, task_bytes)
 
 
 def _comparable(data_type: pa.DataType) -> pa.DataType:

@@ -20,7 +20,7 @@ from sparktfrecord.spark.worker import after_task
 from sparktfrecord.storage.batches import rebatch
 from sparktfrecord.storage.dataset import Dataset, open_dataset, report_skipped
 from sparktfrecord.storage.locations import Paths
-from sparktfrecord.storage.record_reader import Skipped, Stretch
+from sparktfrecord.storage.runs import Skipped, Stretch
 from sparktfrecord.storage.scan import scan
 from sparktfrecord.storage.stretches import divide_shards
 from sparktfrecord.storage.table_reader import read_batches

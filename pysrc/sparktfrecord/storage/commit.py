@@ -164,8 +164,9 @@ class Write:
         self._put(JOURNAL, Journal(list(by_path), replaces).dump())
         for folder in {shard.folder for shard in shards} - {""}:
             (self.folder / folder).make_folder()
+        staging = self.staging
         for_each(
-            lambda path: (self.staging / by_path[path].name).move_to(self.folder / path),
+            lambda path: (staging / by_path[path].name).move_to(self.folder / path),
             by_path,
             self.folder.is_local,
         )

@@ -38,7 +38,7 @@ class BrokenStream(Exception):
 
 
 class Sink(Protocol):
-    def write(self, content: memoryview) -> object: ...
+    def write(self, content: bytes | memoryview) -> object: ...
 
     def close(self) -> None: ...
 
@@ -80,7 +80,7 @@ def check_zstd() -> None:
         )
 
 
-def compressing(file: pa.NativeFile, compression: str) -> Sink:
+def compressing(file: Sink, compression: str) -> Sink:
     return file if compression == NONE else _Deflater(file, _WINDOW_BITS[compression])
 
 
@@ -91,12 +91,12 @@ def decompressing(file: pa.NativeFile, compression: str) -> Source:
 
 
 class _Deflater:
-    def __init__(self, file: pa.NativeFile, window_bits: int) -> None:
+    def __init__(self, file: Sink, window_bits: int) -> None:
         self._file = file
         self._compressor = isal_zlib.compressobj(_LEVEL, wbits=window_bits)
         self._pending = bytearray()
 
-    def write(self, content: memoryview) -> None:
+    def write(self, content: bytes | memoryview) -> None:
         while len(content) >= (room := _BLOCK_BYTES - len(self._pending)):
             block = self._pending + content[:room] if self._pending else content[:room]
             self._file.write(self._compressor.compress(block))

@@ -28,7 +28,7 @@ from sparktfrecord.schema.profile import Description, Profile
 from sparktfrecord.storage.listing import Shard, list_shards, written_descriptions
 from sparktfrecord.storage.locations import Paths, Resolver
 from sparktfrecord.storage.partitions import infer_type
-from sparktfrecord.storage.record_reader import Skipped
+from sparktfrecord.storage.runs import Skipped
 from sparktfrecord.storage.scan import scan
 from sparktfrecord.storage.workers import Workers
 

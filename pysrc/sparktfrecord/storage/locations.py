@@ -7,7 +7,7 @@ import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -49,15 +49,15 @@ class Location:
         return self.prefix + self.path
 
     def __truediv__(self, name: str) -> "Location":
-        return replace(self, path=posixpath.join(self.path, name))
+        return Location(self.filesystem, posixpath.join(self.path, name), self.prefix)
 
     @property
     def name(self) -> str:
-        return posixpath.basename(self.path)
+        return self.path.rpartition("/")[2]
 
     @property
     def parent(self) -> "Location":
-        return replace(self, path=posixpath.dirname(self.path))
+        return Location(self.filesystem, posixpath.dirname(self.path), self.prefix)
 
     @property
     def uri(self) -> str:

@@ -13,7 +13,7 @@ from sparktfrecord.storage.locations import Location
 VERSION = 1
 # A split point is noted about this often in an uncompressed file.
 SPLIT_BYTES = 16 << 20
-_FINGERPRINT_BYTES = 4096
+_END_BYTES = 4096
 
 
 @dataclass(frozen=True)
@@ -41,10 +41,29 @@ class UnusableManifest(Exception):
 
 def fingerprint(location: Location, size: int) -> int:
     """Checksum both ends of a file. Unlike a modification time, this survives copying."""
+    ends = Ends()
     with location.explained("read"), location.open() as file:
-        head = file.read_at(min(size, _FINGERPRINT_BYTES), 0)
-        tail_size = min(size - len(head), _FINGERPRINT_BYTES)
-        return zlib.crc32(head + (file.read_at(tail_size, size - tail_size) if tail_size else b""))
+        if size > 2 * _END_BYTES:
+            ends.add(file.read_at(_END_BYTES, 0) + file.read_at(_END_BYTES, size - _END_BYTES))
+        elif size:
+            ends.add(file.read_at(size, 0))
+    return ends.fingerprint
+
+
+class Ends:
+    """Keeps the first and the last bytes of all that it is given."""
+
+    def __init__(self) -> None:
+        self._head = self._tail = b""
+
+    def add(self, content: bytes | memoryview) -> None:
+        room = _END_BYTES - len(self._head)
+        self._head += content[:room]
+        self._tail = (self._tail + content[room:][-_END_BYTES:])[-_END_BYTES:]
+
+    @property
+    def fingerprint(self) -> int:
+        return zlib.crc32(self._head + self._tail)
 
 
 def dump_manifest(manifest: Manifest) -> bytes:

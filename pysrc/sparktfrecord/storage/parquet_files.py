@@ -18,7 +18,8 @@ from sparktfrecord.storage.listing import Shard, list_shards
 from sparktfrecord.storage.locations import Location, Paths, Resolver, for_each
 from sparktfrecord.storage.parquet import open_parquet, row_group_batches
 from sparktfrecord.storage.partitions import infer_type
-from sparktfrecord.storage.table_reader import with_partition_columns
+from sparktfrecord.storage.stretches import divide
+from sparktfrecord.storage.table_reader import FolderColumns
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,8 @@ class ParquetFiles:
                 known.append(schema)
                 for field in schema:
                     self._add_column(field, shard.location)
-        self.with_nulls |= {name for name in self._types for one in known if name not in one.names}
+        for schema in known:
+            self.with_nulls |= self._types.keys() - schema.names
         folders = dict.fromkeys(name for shard in shards for name in shard.partition)
         partition_by = tuple(name for name in folders if name not in self._types)
         columns = [Column(name, data_type) for name, (data_type, _) in self._types.items()]
@@ -109,6 +111,9 @@ class ParquetFiles:
                 raise self._refusals[name]
         return self._layout.select(columns)
 
+    def tasks(self, workers: int, task_bytes: int) -> list[list[RowGroup]]:
+        return divide(self.groups, lambda one: (one.shard.location, one.bytes), workers, task_bytes)
+
     @staticmethod
     def batches(
         layout: Layout, groups: Sequence[RowGroup], batch_bytes: int
@@ -120,25 +125,23 @@ class ParquetFiles:
         )
         for shard, own in groupby(groups, lambda group: group.shard):
             with reading_parquet(shard.location) as parquet:
-                present = [
-                    name for name in stored.schema.names if name in parquet.schema_arrow.names
-                ]
-                batches = (
-                    _conformed(batch, stored.schema)
-                    for group in own
-                    for batch in row_group_batches(parquet, group.index, present, batch_bytes)
-                )
-                yield from with_partition_columns(batches, description, shard.partition)
+                in_file = {path[0] for path in parquet.reader.column_paths}
+                present = [name for name in stored.schema.names if name in in_file]
+                folders = FolderColumns(description, [shard.partition])
+                for group in own:
+                    for batch in row_group_batches(parquet, group.index, present, batch_bytes):
+                        yield folders.added_to(_conformed(batch, stored.schema))
 
 
 def _footer(shard: Shard) -> tuple[pa.Schema, list[RowGroup], set[str]]:
     with reading_parquet(shard.location) as parquet:
         groups, with_nulls, first_row = [], set(), 0
-        for index in range(parquet.num_row_groups):
-            group = parquet.metadata.row_group(index)
+        metadata, paths = parquet.metadata, parquet.reader.column_paths
+        for index in range(metadata.num_row_groups):
+            group = metadata.row_group(index)
             groups.append(RowGroup(shard, index, group.num_rows, group.total_byte_size, first_row))
             first_row += group.num_rows
-            for position, path in enumerate(parquet.reader.column_paths):
+            for position, path in enumerate(paths):
                 statistics = group.column(position).statistics if len(path) == 1 else None
                 if statistics is not None and statistics.null_count:
                     with_nulls.add(path[0])

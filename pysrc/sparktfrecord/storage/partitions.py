@@ -1,12 +1,12 @@
 """Partition columns as `name=value` folders, spelled as Hive and Spark spell them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from urllib.parse import unquote
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from sparktfrecord.codec.from_wire import as_factor
 from sparktfrecord.errors import LimitError, SchemaError
 from sparktfrecord.schema.types import type_name
 
@@ -46,18 +46,20 @@ def as_text(values: pa.Array, data_type: pa.DataType) -> pa.Array:
     return values.cast(pa.string())
 
 
-def from_text(column: str, text: str | None, data_type: pa.DataType, levels: list[str]) -> pa.Array:
-    """Return a folder's value as an array of one."""
-    value = pa.array([text], pa.string())
+def from_texts(
+    column: pa.Field, files: Sequence[Mapping[str, str | None]], levels: list[str]
+) -> pa.Array:
+    """Return the value that each file's folders give a column."""
+    texts, data_type = pa.array([one.get(column.name) for one in files], pa.string()), column.type
     if pa.types.is_dictionary(data_type):
-        known = pa.array(levels if text is None or text in levels else [*levels, text], pa.string())
-        codes = pc.index_in(value, value_set=known)
-        return pa.DictionaryArray.from_arrays(codes, known, ordered=data_type.ordered)
+        return as_factor(texts, pa.array(levels, pa.string()), data_type.ordered)
     try:
-        return value.cast(data_type)
+        return texts.cast(data_type)
     except pa.ArrowException:
+        for one in files if len(files) > 1 else ():
+            from_texts(column, [one], levels)
         raise SchemaError(
-            f'The folder value "{text}" of column "{column}" is not of its type, '
+            f'The folder value "{texts[0]}" of column "{column.name}" is not of its type, '
             f"{type_name(data_type)}. In `schema`, make it a string."
         ) from None
 

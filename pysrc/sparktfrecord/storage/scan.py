@@ -1,6 +1,6 @@
 """Learning the features, counts and split points of shards by reading them."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -9,7 +9,9 @@ from sparktfrecord.codec.surveyor import Surveyor
 from sparktfrecord.schema.inference import Survey
 from sparktfrecord.schema.layout import BYTE_ARRAY, EXAMPLE
 from sparktfrecord.storage.listing import Shard
-from sparktfrecord.storage.record_reader import Skipped, Stretch, read_runs
+from sparktfrecord.storage.manifest import SPLIT_BYTES
+from sparktfrecord.storage.record_reader import read_runs
+from sparktfrecord.storage.runs import Run, Skipped, Stretch
 from sparktfrecord.storage.shard_writer import SplitPoints
 from sparktfrecord.storage.stretches import divide_shards
 from sparktfrecord.storage.workers import Workers
@@ -44,7 +46,7 @@ def scan(
         if shard.records is None:
             file = str(shard.location)
             shard.records = merged.records[file] // listed[file]
-            shard.splits = tuple(merged.splits[file])
+            shard.splits = tuple(merged.splits.get(file, ()))
     return merged
 
 
@@ -54,16 +56,20 @@ def _scan_task(
     surveyor = Surveyor(read_feature_lists=record_type != EXAMPLE, only=only)
     result = Scan(surveyor.survey)
     skipped = result.skipped if skip_damage else None
-    for stretch in task:
-        splits, file = SplitPoints(), str(stretch.location)
-        for run in read_runs(stretch, skipped):
-            if record_type == BYTE_ARRAY:
-                result.survey.records += len(run.records)
-            else:
-                with run.parsing(skipped) as unsound:
-                    surveyor.add(run.records, file, unsound)
-            result.records[file] += len(run.records)
-            if not run.is_compressed:
-                splits.add(run.records, run.offset, run.first_record)
-        result.splits[file] = splits.points
+    splits: defaultdict[str, SplitPoints] = defaultdict(SplitPoints)
+    for run in read_runs(task, skipped):
+        if record_type == BYTE_ARRAY:
+            result.survey.records += len(run.records)
+        else:
+            with run.parsing(skipped) as unsound:
+                surveyor.add(run.records, partial(_file_of, run), unsound)
+        for start, records in run.pieces():
+            result.records[start.file] += len(records)
+            if not start.is_compressed and start.stretch.end > SPLIT_BYTES:
+                splits[start.file].add(records, start.offset, start.record)
+    result.splits = {file: found.points for file, found in splits.items()}
     return result
+
+
+def _file_of(run: Run, index: int) -> str:
+    return run.place(index).file

@@ -9,7 +9,7 @@ import pyarrow as pa
 from sparktfrecord.codec.records import Records
 from sparktfrecord.storage.compression import NONE, Sink, compressing
 from sparktfrecord.storage.locations import Location
-from sparktfrecord.storage.manifest import SPLIT_BYTES, Contents, fingerprint
+from sparktfrecord.storage.manifest import SPLIT_BYTES, Contents, Ends
 
 
 @dataclass(frozen=True)
@@ -35,10 +35,25 @@ class SplitPoints:
             self._next = self.points[-1][0] + SPLIT_BYTES
 
 
+class _NotingFile:
+    """Notes what the manifest needs, which spares reading the file back."""
+
+    def __init__(self, file: pa.NativeFile) -> None:
+        self._file, self.size, self.ends = file, 0, Ends()
+
+    def write(self, content: bytes | memoryview) -> None:
+        self._file.write(content)
+        self.size += len(content)
+        self.ends.add(content)
+
+    def close(self) -> None:
+        self._file.close()
+
+
 class _OpenShard:
     def __init__(self, location: Location, compression: str) -> None:
         self.location = location
-        self.file: pa.NativeFile = location.create()
+        self.file = _NotingFile(location.create())
         self.sink: Sink = compressing(self.file, compression)
         self.splits = SplitPoints()
         self.records = self.bytes = 0
@@ -102,11 +117,9 @@ class ShardWriter:
     def _finish(self, shard: _OpenShard) -> None:
         with shard.location.explained("write"):
             shard.sink.close()
-        is_plain = self._compression == NONE
-        size = shard.bytes if is_plain else shard.location.info().size
-        splits = tuple(shard.splits.points) if is_plain else ()
+        splits = tuple(shard.splits.points) if self._compression == NONE else ()
         contents = Contents(
-            size, shard.records, self._compression, splits, fingerprint(shard.location, size)
+            shard.file.size, shard.records, self._compression, splits, shard.file.ends.fingerprint
         )
         self._staged.append(StagedShard(shard.location.name, self._folder, contents))
         self._open = None

@@ -5,12 +5,13 @@ from itertools import pairwise
 from typing import TypeVar
 
 from sparktfrecord.storage.listing import Shard
-from sparktfrecord.storage.record_reader import Stretch
+from sparktfrecord.storage.locations import Location
+from sparktfrecord.storage.runs import Stretch
 
 Item = TypeVar("Item")
 
 # What opening a file costs, as the bytes that could be read in that time.
-_OPEN_COST_BYTES = 1 << 20
+_LOCAL_OPEN_BYTES, _REMOTE_OPEN_BYTES = 1 << 16, 1 << 20
 _MIN_TASK_BYTES = 8 << 20
 
 
@@ -24,10 +25,19 @@ def stretches_of(shard: Shard) -> list[Stretch]:
 
 
 def divide(
-    items: Sequence[Item], size_of: Callable[[Item], int], workers: int, max_task_bytes: int
+    items: Sequence[Item],
+    extent_of: Callable[[Item], tuple[Location, int]],
+    workers: int,
+    max_task_bytes: int,
 ) -> list[list[Item]]:
-    """Group items, in order, into even tasks: a multiple of `workers`, given enough work."""
-    costs = [size_of(item) + _OPEN_COST_BYTES for item in items]
+    """Group items, in order, into even tasks: a multiple of `workers`, given enough work.
+
+    `extent_of` gives an item's file and its size there.
+    """
+    costs = [
+        size + (_LOCAL_OPEN_BYTES if file.is_local else _REMOTE_OPEN_BYTES)
+        for file, size in map(extent_of, items)
+    ]
     total = sum(costs)
     rounds = -(-total // (workers * max_task_bytes))
     count = max(1, min(workers * rounds, total // _MIN_TASK_BYTES))
@@ -43,4 +53,6 @@ def divide_shards(
     shards: Sequence[Shard], workers: int, max_task_bytes: int
 ) -> list[list[Stretch]]:
     stretches = [stretch for shard in shards for stretch in stretches_of(shard)]
-    return divide(stretches, lambda one: one.end - one.start, workers, max_task_bytes)
+    return divide(
+        stretches, lambda one: (one.location, one.end - one.start), workers, max_task_bytes
+    )

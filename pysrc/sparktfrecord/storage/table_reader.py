@@ -1,14 +1,15 @@
 """Stretches of shards as Arrow batches, partition columns included."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
 
 from sparktfrecord.codec.decoder import Decoder
 from sparktfrecord.schema.profile import Description
-from sparktfrecord.storage.partitions import from_text
-from sparktfrecord.storage.record_reader import RUN_BYTES, Skipped, Stretch, read_runs
+from sparktfrecord.storage.partitions import from_texts
+from sparktfrecord.storage.record_reader import RUN_BYTES, read_runs
+from sparktfrecord.storage.runs import Skipped, Stretch
 
 
 def read_batches(
@@ -18,27 +19,33 @@ def read_batches(
     run_bytes: int = RUN_BYTES,
 ) -> Iterator[pa.RecordBatch]:
     decoder = Decoder(description)
-    for stretch in stretches:
-        for run in read_runs(stretch, skipped, run_bytes):
-            with run.parsing(skipped) as unsound:
-                batches = list(decoder.decode(run.records, unsound))
-            yield from with_partition_columns(batches, description, stretch.partition)
+    for run in read_runs(stretches, skipped, run_bytes):
+        with run.parsing(skipped) as unsound:
+            batches = list(decoder.decode(run.records, unsound))
+        if not description.layout.partition_by:
+            yield from batches
+            continue
+        folders = FolderColumns(description, [start.stretch.partition for start in run.starts])
+        pieces = np.delete(run.piece_numbers(), unsound or [])
+        for batch in batches:
+            yield folders.added_to(batch, pieces[: len(batch)])
+            pieces = pieces[len(batch) :]
 
 
-def with_partition_columns(
-    batches: Iterable[pa.RecordBatch], description: Description, values: Mapping[str, str | None]
-) -> Iterator[pa.RecordBatch]:
-    layout, profile = description.layout, description.profile
-    constants = [
-        (
-            position,
-            one,
-            from_text(one.name, values.get(one.name), one.type, profile(one.name).levels),
-        )
-        for position, one in enumerate(layout.schema if layout.partition_by else ())
-        if one.name in layout.partition_by
-    ]
-    for batch in batches:
-        for position, field, constant in constants:
-            batch = batch.add_column(position, field, constant.take(np.zeros(len(batch), np.int8)))
-        yield batch
+class FolderColumns:
+    """The values that the partition folders of some files give their rows."""
+
+    def __init__(self, description: Description, files: Sequence[Mapping[str, str | None]]) -> None:
+        layout = description.layout
+        self._columns = [
+            (position, field, from_texts(field, files, description.profile(field.name).levels))
+            for position, field in enumerate(layout.schema if layout.partition_by else ())
+            if field.name in layout.partition_by
+        ]
+
+    def added_to(self, batch: pa.RecordBatch, files: np.ndarray | None = None) -> pa.RecordBatch:
+        """`files` has the number of each row's file. By default it is the first."""
+        for position, field, values in self._columns:
+            numbers = np.zeros(len(batch), np.int8) if files is None else files
+            batch = batch.add_column(position, field, values.take(numbers))
+        return batch

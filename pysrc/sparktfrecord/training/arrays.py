@@ -10,52 +10,67 @@ from sparktfrecord.codec.buffers import bytes_and_offsets, fixed_width_values
 from sparktfrecord.codec.doubles import Rounding
 from sparktfrecord.codec.flatten import Leaf, dictionary_values, flatten
 from sparktfrecord.codec.to_wire import as_int64
-from sparktfrecord.errors import DataLossError, SchemaError
-from sparktfrecord.training.plan import Plan, Tensor, missing_value
+from sparktfrecord.errors import DataLossError, SchemaError, TFRecordError
+from sparktfrecord.schema.layout import Column
+from sparktfrecord.training.bundles import Bundles
+from sparktfrecord.training.plan import Tensor, missing_value
 
 _EXACT_IN_FLOAT32 = 1 << 24
-# Past this, copying a value twice more costs more than making a Python object of it.
-_LARGE_ROW_BYTES = 4096
 
 
-def has_large_rows(plan: Plan) -> bool:
-    return plan.table.row_bytes > _LARGE_ROW_BYTES
-
-
-def stacks_matrix(plan: Plan) -> bool:
-    """Stacking one array by itself keeps its shape."""
-    return plan.stacks and not (len(plan.features) == 1 and plan.features[0].shape)
-
-
-def block_arrays(plan: Plan, block: pa.RecordBatch) -> list[np.ndarray]:
-    """Return, for each tensor, its flat values and then the splits of each ragged level.
+def block_arrays(bundles: Bundles, block: pa.RecordBatch) -> list[np.ndarray]:
+    """Return, for each bundle, its flat values and then the splits of each ragged level.
 
     Bytes take three arrays (content, starts, sizes), unless they are large. A sparse vector's
     indices come last.
     """
     arrays: list[np.ndarray] = []
-    columns = dict(zip(block.schema.names, block.columns, strict=True))
-    tensors = plan.features + plan.labels + plan.weights
-    if stacks_matrix(plan):
-        arrays.append(_matrix(plan.features, columns, block.num_rows))
-        tensors = tensors[len(plan.features) :]
-    for position, tensor in enumerate(tensors):
-        leaves = list(flatten(columns[tensor.column.name], tensor.column, may_split=False))
-        values, splits = _shaped(leaves[tensor.position], tensor)
+    plan, columns = bundles.plan, _Columns(block)
+    for members in bundles.members:
+        is_stacked = plan.stacks and members == [0]
+        if is_stacked and bundles.has_matrix:
+            arrays.append(_matrix(plan.features, columns, block.num_rows))
+            continue
+        tensors = plan.features if is_stacked else [bundles.outputs[at] for at in members]
+        values, splits = columns.shaped(tensors)
         if values.type != pa.binary():
             numbers = _numbers(values)
-            is_stacked = plan.stacks and not stacks_matrix(plan) and position == 0
-            arrays.append(_as_float32(numbers, tensor.name) if is_stacked else numbers)
-        elif has_large_rows(plan):
+            arrays.append(_as_float32(numbers, tensors[0].name) if is_stacked else numbers)
+        elif bundles.has_large_values:
             arrays.append(values.to_numpy(zero_copy_only=False))
         else:
             content, offsets = bytes_and_offsets(values)
             joined = np.array(content[offsets[0] : offsets[-1]].tobytes(), object)
             arrays += [joined, offsets[:-1] - offsets[0], np.diff(offsets)]
         arrays += splits
-        if tensor.sparse_size is not None:
-            arrays.append(leaves[0].values.to_numpy().astype(np.int64))
+        if tensors[0].sparse_size is not None:
+            arrays.append(columns.leaves(tensors[0].column)[0].values.to_numpy().astype(np.int64))
     return arrays
+
+
+class _Columns:
+    def __init__(self, block: pa.RecordBatch) -> None:
+        self._arrays = dict(zip(block.schema.names, block.columns, strict=True))
+        self._leaves: dict[str, list[Leaf]] = {}
+
+    def leaves(self, column: Column) -> list[Leaf]:
+        if column.name not in self._leaves:
+            array = self._arrays[column.name]
+            self._leaves[column.name] = list(flatten(array, column, may_split=False))
+        return self._leaves[column.name]
+
+    def shaped(self, tensors: list[Tensor]) -> tuple[pa.Array, list[np.ndarray]]:
+        """Several tensors must be scalars that are treated alike. They are put end to end."""
+        first = tensors[0]
+        if len(tensors) == 1:
+            return _shaped(self.leaves(first.column)[first.position], first)
+        joined = pa.concat_arrays([self._arrays[tensor.name] for tensor in tensors])
+        try:
+            return _shaped(Leaf(joined, None, ()), first)
+        except TFRecordError:
+            for tensor in tensors:
+                self.shaped([tensor])  # So that the error names the right column.
+            raise
 
 
 def _numbers(values: pa.Array) -> np.ndarray:
@@ -117,11 +132,10 @@ def _indexed(values: pa.Array, tensor: Tensor) -> pa.Array:
     return codes.cast(pa.int64())
 
 
-def _matrix(tensors: list[Tensor], columns: dict[str, pa.Array], rows: int) -> np.ndarray:
+def _matrix(tensors: list[Tensor], columns: _Columns, rows: int) -> np.ndarray:
     parts = []
     for tensor in tensors:
-        leaves = list(flatten(columns[tensor.column.name], tensor.column, may_split=False))
-        values = _numbers(_shaped(leaves[tensor.position], tensor)[0])
+        values = _numbers(columns.shaped([tensor])[0])
         parts.append(_as_float32(values, tensor.name).reshape(rows, -1))
     # Joining rows and then turning the matrix is several times quicker than joining columns.
     return np.ascontiguousarray(np.concatenate([part.T for part in parts]).T)

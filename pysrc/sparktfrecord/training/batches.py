@@ -15,7 +15,8 @@ from sparktfrecord.arguments import import_extra
 from sparktfrecord.errors import ArgumentError
 from sparktfrecord.storage.locations import PathLike, Paths
 from sparktfrecord.training.ahead import Ahead
-from sparktfrecord.training.arrays import block_arrays, has_large_rows
+from sparktfrecord.training.arrays import block_arrays
+from sparktfrecord.training.bundles import Bundles
 from sparktfrecord.training.epoch import Epoch, batches_per_block
 from sparktfrecord.training.graph import Arrays, Graph
 from sparktfrecord.training.options import Names, Options, options_of
@@ -186,13 +187,14 @@ def _dataset(
     def blocks() -> Iterator[Arrays]:
         random = np.random.default_rng([seed, options.shard_index, next(epochs)])  # type: ignore[arg-type]
         epoch = Epoch(plan.table, rows, options, random if shuffles else None)
-        return _converted(epoch, plan, piece, drops_rest)
+        return _converted(epoch, bundles, piece, drops_rest)
 
-    is_batched_late = _has_large_strings(plan)
+    bundles = Bundles(plan)
+    is_batched_late = _has_large_strings(bundles)
     piece = None if is_batched_late else size
     drops_rest = options.drop_remainder and not is_batched_late
     is_one_batch = is_batched_late or batches_per_block(plan.table, size) == 1
-    dataset = Graph(plan, size if drops_rest else None, is_one_batch).dataset(blocks)
+    dataset = Graph(bundles, size if drops_rest else None, is_one_batch).dataset(blocks)
     if is_batched_late:
         dataset = dataset.unbatch().batch(size, options.drop_remainder)
     length = rows.count // size if options.drop_remainder else -(-rows.count // size)
@@ -210,19 +212,21 @@ def _dataset(
     return dataset
 
 
-def _has_large_strings(plan: Plan) -> bool:
+def _has_large_strings(bundles: Bundles) -> bool:
     """TensorFlow batches strings by moving them, where Arrow would copy them."""
-    tensors = plan.features + plan.labels + plan.weights
+    tensors = bundles.outputs
     has_strings = any(one.type == pa.binary() and one.levels is None for one in tensors)
-    return has_large_rows(plan) and has_strings and not any(one.ragged_rank for one in tensors)
+    return bundles.has_large_values and has_strings and not any(one.ragged_rank for one in tensors)
 
 
-def _converted(epoch: Epoch, plan: Plan, size: int | None, drops_rest: bool) -> Iterator[Arrays]:
+def _converted(
+    epoch: Epoch, bundles: Bundles, size: int | None, drops_rest: bool
+) -> Iterator[Arrays]:
     """Convert several blocks at once, and yield them in order."""
 
     def convert(block: pa.RecordBatch) -> Arrays:
         own_size = min(len(block), size or len(block))
-        arrays = block_arrays(plan, plan.table.complete(block))
+        arrays = block_arrays(bundles, epoch.table.complete(block))
         return [np.array(len(block) // own_size), np.array(own_size), *arrays]
 
     threads = min(_MAX_THREADS, pa.cpu_count())

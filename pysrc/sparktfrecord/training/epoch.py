@@ -20,6 +20,9 @@ from sparktfrecord.training.source import Part, Table
 _BLOCK_BYTES = 8 << 20
 _MAX_BLOCK_ROWS = 1 << 14
 _RUN_BYTES = 4 << 20
+# Each column of a run or a block costs as much as moving this many bytes.
+_COLUMN_BYTES = 8 << 10
+_MAX_WIDE_BYTES = 32 << 20
 _RUNS_AHEAD = 4
 _MAX_READERS = 8
 # Bucketing sorts this many batches at a time: enough to match lengths, few enough to vary.
@@ -27,8 +30,12 @@ _BATCHES_PER_SORT = 64
 
 
 def batches_per_block(table: Table, batch_size: int) -> int:
-    rows = min(_MAX_BLOCK_ROWS, _BLOCK_BYTES / max(1, table.row_bytes))
+    rows = min(_MAX_BLOCK_ROWS, _worthwhile(_BLOCK_BYTES, table) / max(1, table.row_bytes))
     return max(1, int(rows // batch_size))
+
+
+def _worthwhile(size: int, table: Table) -> int:
+    return max(size, min(_MAX_WIDE_BYTES, _COLUMN_BYTES * len(table.description.layout.columns)))
 
 
 @dataclass
@@ -111,12 +118,12 @@ class Epoch:
             raise RecordError("The files have changed since the dataset was made. Make it again.")
 
     def _in_order(self) -> Iterator[pa.RecordBatch]:
-        waiting = deque(self._wanted_parts())
+        waiting, run_bytes = deque(self._wanted_parts()), _worthwhile(_RUN_BYTES, self.table)
         readers: deque[Ahead[pa.RecordBatch]] = deque()
         try:
             while waiting or readers:
                 while waiting and len(readers) < min(_MAX_READERS, pa.cpu_count()):
-                    readers.append(Ahead(self._read(*waiting.popleft(), _RUN_BYTES), _RUNS_AHEAD))
+                    readers.append(Ahead(self._read(*waiting.popleft(), run_bytes), _RUNS_AHEAD))
                 yield from readers[0]
                 readers.popleft()
         finally:

@@ -4,18 +4,17 @@ Python is called once for a block. Cutting it into batches is left to TensorFlow
 that in microseconds and without the GIL.
 """
 
-import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
-from sparktfrecord.training.arrays import has_large_rows, stacks_matrix
+from sparktfrecord.training.bundles import Bundles
 from sparktfrecord.training.options import LONGEST, RAGGED
-from sparktfrecord.training.plan import Plan, Tensor
+from sparktfrecord.training.plan import Tensor
 
 Arrays = list[np.ndarray]
 
@@ -33,20 +32,9 @@ class _Variable:
 
 
 class Graph:
-    def __init__(self, plan: Plan, static_batch_size: int | None, is_one_batch: bool) -> None:
-        self._plan, self._static_batch_size, self._is_one_batch = (
-            plan,
-            static_batch_size,
-            is_one_batch,
-        )
-        features = plan.features
-        if stacks_matrix(plan):
-            width = sum(math.prod(tensor.inner_shape) for tensor in features)
-            features = [replace(features[0], type=pa.float32(), shape=(width,))]
-        elif plan.stacks:
-            features = [replace(features[0], type=pa.float32())]
-        self._groups = [group for group in (features, plan.labels, plan.weights) if group]
-        self._tensors = [tensor for group in self._groups for tensor in group]
+    def __init__(self, bundles: Bundles, static_batch_size: int | None, is_one_batch: bool) -> None:
+        self._bundles, self._tensors = bundles, bundles.outputs
+        self._static_batch_size, self._is_one_batch = static_batch_size, is_one_batch
 
     def dataset(self, blocks: Callable[[], Iterator[Arrays]]) -> tf.data.Dataset:
         """`blocks` yields, for each block, its count of batches and their size, then its arrays."""
@@ -62,7 +50,9 @@ class Graph:
                 finally:
                     waiting.pop(id(arrays), None)
 
-        dtypes = [tf.int64, tf.int64, *(one for t in self._tensors for one in self._dtypes(t))]
+        dtypes = [tf.int64, tf.int64]
+        for members in self._bundles.members:
+            dtypes += self._dtypes(self._tensors[members[0]])
 
         @_as_written
         def unpack(ticket: tf.Tensor) -> Any:
@@ -82,7 +72,7 @@ class Graph:
         )
 
     def _is_joined(self, tensor: Tensor) -> bool:
-        return self._dtype(tensor) == tf.string and not has_large_rows(self._plan)
+        return self._dtype(tensor) == tf.string and not self._bundles.has_large_values
 
     def _dtypes(self, tensor: Tensor) -> list[tf.DType]:
         integers = (
@@ -93,7 +83,14 @@ class Graph:
     def _batches(self, arrays: Iterator[tf.Tensor]) -> Any:
         count, size = (tf.reshape(next(arrays), []) for _ in range(2))
         leading = [size] if self._is_one_batch else [count, size]
-        parts = [self._whole_block(tensor, arrays, leading) for tensor in self._tensors]
+        by_position = {
+            position: part
+            for members in self._bundles.members
+            for position, part in zip(
+                members, self._whole_block(members, arrays, leading), strict=True
+            )
+        }
+        parts = [by_position[position] for position in range(len(self._tensors))]
         dense = [part for part in parts if not isinstance(part, _Variable)]
 
         @_as_written
@@ -118,17 +115,21 @@ class Graph:
             return tf.data.Dataset.from_tensor_slices(self._structured(dense))
         return tf.data.Dataset.from_tensor_slices((tf.range(count), *dense)).map(finish)
 
-    def _whole_block(self, tensor: Tensor, arrays: Iterator[tf.Tensor], leading: list[Any]) -> Any:
-        values = next(arrays)
+    def _whole_block(
+        self, members: list[int], arrays: Iterator[tf.Tensor], leading: list[Any]
+    ) -> list[Any]:
+        tensor, values = self._tensors[members[0]], next(arrays)
         if self._is_joined(tensor):
             starts, sizes = (tf.reshape(next(arrays), [-1]) for _ in range(2))
             values = tf.strings.substr(tf.reshape(values, []), starts, sizes)
         if not tensor.ragged_rank:
             shape = [*leading[:-1], self._static_batch_size or leading[-1], *tensor.inner_shape]
-            return tf.reshape(values, shape)
+            if len(members) == 1:
+                return [tf.reshape(values, shape)]
+            return list(tf.unstack(tf.reshape(values, [len(members), *shape])))
         splits = [tf.reshape(next(arrays), [-1]) for _ in range(tensor.ragged_rank)]
         indices = None if tensor.sparse_size is None else tf.reshape(next(arrays), [-1])
-        return _Variable(tf.reshape(values, [-1, *tensor.inner_shape]), splits, indices)
+        return [_Variable(tf.reshape(values, [-1, *tensor.inner_shape]), splits, indices)]
 
     def _finished(self, tensor: Tensor, part: Any) -> Any:
         if isinstance(part, _Variable):
@@ -149,9 +150,11 @@ class Graph:
     def _structured(self, tensors: list[Any]) -> Any:
         """Arrange as Keras takes it: features, then any label, then any weight."""
         remaining = iter(tensors)
-        groups: list[Any] = [{one.name: next(remaining) for one in group} for group in self._groups]
+        groups: list[Any] = [
+            {one.name: next(remaining) for one in group} for group in self._bundles.groups
+        ]
         for position, group in enumerate(groups):
-            if len(group) == 1 and (position or self._plan.stacks):
+            if len(group) == 1 and (position or self._bundles.plan.stacks):
                 (groups[position],) = group.values()
         return tuple(groups) if len(groups) > 1 else groups[0]
 

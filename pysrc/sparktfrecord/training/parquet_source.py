@@ -13,7 +13,6 @@ from sparktfrecord.schema.profile import Description, Profile, merge_profiles
 from sparktfrecord.schema.types import map_scalars
 from sparktfrecord.storage.locations import Paths
 from sparktfrecord.storage.parquet_files import ParquetFiles, RowGroup
-from sparktfrecord.storage.stretches import divide
 from sparktfrecord.storage.workers import Workers
 from sparktfrecord.training.source import Part, Shape, Source, Table, distinct_values
 
@@ -36,7 +35,7 @@ class ParquetSource(Source):
     def open(self, columns: Sequence[str], shaped: Mapping[str, Shape]) -> Table:
         files = self._files
         layout = for_tensors(files.layout(columns), self._exact)
-        groups = divide(files.groups, lambda group: group.bytes, 1, _PART_BYTES)
+        groups = files.tasks(1, _PART_BYTES)
         parts = [
             Part(sum(one.rows for one in group), partial(files.batches, layout, group))
             for group in groups

@@ -10,7 +10,7 @@ import pyarrow as pa
 from sparktfrecord.arguments import names, quoted, require_known
 from sparktfrecord.errors import ArgumentError, DataLossError, SchemaError, TFRecordWarning
 from sparktfrecord.schema.layout import Column, Feature, Kind
-from sparktfrecord.schema.types import VECTOR
+from sparktfrecord.schema.types import VECTOR, is_wide_number
 from sparktfrecord.training.options import AS_STORED, ONE_HOT, RAGGED, Options, for_feature
 from sparktfrecord.training.source import Shape, Source, Table
 
@@ -57,6 +57,10 @@ class Plan:
     labels: list[Tensor]
     weights: list[Tensor]
     stacks: bool
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        return self.features + self.labels + self.weights
 
 
 def missing_value(name: str) -> DataLossError:
@@ -142,9 +146,8 @@ class _Planner:
 
 
 def _tensor_type(feature: Feature) -> pa.DataType:
-    is_number = pa.types.is_float64(feature.type) or pa.types.is_decimal(feature.type)
     if feature.kind == Kind.BYTES:
-        return pa.float64() if is_number else pa.binary()
+        return pa.float64() if is_wide_number(feature.type) else pa.binary()
     return pa.float32() if feature.kind == Kind.FLOAT else pa.int64()
 
 
@@ -204,7 +207,7 @@ def _note_levels(label: str, levels: list[Any]) -> None:
 
 
 def _check(plan: Plan, options: Options) -> None:
-    tensors = plan.features + plan.labels + plan.weights
+    tensors = plan.tensors
     known = list(dict.fromkeys(tensor.name for tensor in tensors))
     for argument in ("fill", "shapes", "pad", "pad_value"):
         if isinstance(setting := getattr(options, argument), Mapping):

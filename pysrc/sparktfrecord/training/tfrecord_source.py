@@ -9,10 +9,10 @@ import pyarrow as pa
 
 from sparktfrecord.schema.layout import BYTE_ARRAY, Column, Kind
 from sparktfrecord.schema.profile import Description
-from sparktfrecord.schema.types import map_scalars
+from sparktfrecord.schema.types import is_wide_number, map_scalars
 from sparktfrecord.storage.dataset import open_dataset
 from sparktfrecord.storage.locations import Paths, Resolver
-from sparktfrecord.storage.record_reader import Stretch
+from sparktfrecord.storage.runs import Stretch
 from sparktfrecord.storage.scan import scan
 from sparktfrecord.storage.stretches import divide_shards, stretches_of
 from sparktfrecord.storage.table_reader import read_batches
@@ -76,8 +76,7 @@ def _as_on_wire(column: Column) -> Column:
     def wire_type(scalar: pa.DataType) -> pa.DataType:
         kind = replace(column, type=scalar).features[0].kind
         if kind == Kind.BYTES:
-            is_number = pa.types.is_float64(scalar) or pa.types.is_decimal(scalar)
-            return scalar if is_number else pa.binary()
+            return scalar if is_wide_number(scalar) else pa.binary()
         return pa.float32() if kind == Kind.FLOAT else pa.int64()
 
     return replace(column, type=map_scalars(column.type, wire_type))

@@ -18,6 +18,7 @@ from sparktfrecord.codec.kernels.machine import (
     store_64,
 )
 from sparktfrecord.codec.kernels.wire import (
+    CHUNK_BYTES,
     FIELD_1,
     FIELD_2,
     FOOTER_BYTES,
@@ -49,7 +50,6 @@ SOURCE = np.dtype(
     ]
 )
 
-_CHUNK_BYTES = 16
 # Rows are filled in blocks that stay in the processor's cache from one column to the next.
 _BLOCK_BYTES = 1 << 16
 
@@ -154,8 +154,8 @@ def measure(sources: np.ndarray, sizes: np.ndarray) -> None:
 
 @inlined
 def _put_bytes(out: np.ndarray, position: int, data: int, start: int, size: int, limit: int) -> int:
-    if size <= _CHUNK_BYTES and start + _CHUNK_BYTES <= limit:
-        copy_bytes(out, position, data, start, _CHUNK_BYTES)
+    if size <= CHUNK_BYTES and start + CHUNK_BYTES <= limit:
+        copy_bytes(out, position, data, start, CHUNK_BYTES)
     else:
         copy_bytes(out, position, data, start, size)
     return position + size
@@ -188,7 +188,7 @@ def _put_feature(
 def _open_entry(out: np.ndarray, position: int, key: int, key_size: int, value_size: int) -> int:
     position = open_field(out, position, FIELD_1, _entry_size(key_size, value_size))
     position = open_field(out, position, FIELD_1, key_size)
-    position = _put_bytes(out, position, key, 0, key_size, _CHUNK_BYTES)
+    position = _put_bytes(out, position, key, 0, key_size, CHUNK_BYTES)
     return open_field(out, position, FIELD_2, value_size)
 
 

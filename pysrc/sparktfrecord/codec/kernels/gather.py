@@ -7,6 +7,7 @@ from sparktfrecord.codec.kernels.fields import read_varint
 from sparktfrecord.codec.kernels.jit import helper, inlined, kernel
 from sparktfrecord.codec.kernels.machine import copy_bytes, load_8, signed, store_32, store_64
 from sparktfrecord.codec.kernels.wire import (
+    CHUNK_BYTES,
     FOOTER_BYTES,
     HEADER_BYTES,
     KIND_BYTES,
@@ -24,7 +25,6 @@ COUNT, OFFSETS_START, VALUES_START, VALUES_SIZE = range(4)
 
 # Arrow's, and what lets TensorFlow use a buffer with no copy.
 _ALIGNMENT = 64
-_CHUNK_BYTES = 16
 _NO_COUNT = 1 << 32
 
 
@@ -52,8 +52,8 @@ def tally(cells: np.ndarray, tallies: np.ndarray) -> None:
 
 @inlined
 def _copy(out: np.ndarray, at: int, source: np.ndarray, start: int, size: int) -> None:
-    if size <= _CHUNK_BYTES:
-        copy_bytes(out, at, source, start, _CHUNK_BYTES)
+    if size <= CHUNK_BYTES:
+        copy_bytes(out, at, source, start, CHUNK_BYTES)
     else:
         copy_bytes(out, at, source, start, size)
 

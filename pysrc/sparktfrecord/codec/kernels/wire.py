@@ -13,6 +13,8 @@ FRAME_BYTES = HEADER_BYTES + FOOTER_BYTES
 
 # Kernels move whole words, so buffers carry this many spare bytes past their content.
 SLACK_BYTES = 32
+# Anything up to this size is copied as one move of this size.
+CHUNK_BYTES = 16
 
 WIRE_VARINT = 0
 WIRE_FIXED_64 = 1
