@@ -145,8 +145,8 @@ class Peers:
         def job():
             table.write.format(CONNECTOR).save(str(self.out), recordType=record_type)
             own, self.files = self.files, sorted(map(str, self.out.glob("part-*")))
-            epoch(self._parsed(readers))()
-            self.files = own
+            dataset, self.files = self._parsed(readers), own
+            return epoch(dataset)()
 
         return job
 

@@ -16,8 +16,10 @@ COLUMNS = ("Job", "Peer", "First run: ours, peer (s)", "Warm: ours, peer (s)", "
 def seconds(job, before=lambda: None):
     before()
     start = time.perf_counter()
-    job()
-    return time.perf_counter() - start
+    result = job()
+    elapsed = time.perf_counter() - start
+    del result  # Freeing it is not part of the job.
+    return elapsed
 
 
 def race(ours, peer, before=lambda: None, runs=WARM_RUNS):

@@ -103,7 +103,9 @@ def _counted(dataset: Dataset) -> Description:
     if are_all_written and (has_no_gaps or layout.record_type == BYTE_ARRAY):
         records = sum(shard.contents.records for shard in dataset.shards if shard.contents)
         return description.with_counts(records, lambda _: records)
-    found = scan(dataset.shards, Workers(), layout.record_type, None, dataset.skips_damage)
+    found = scan(
+        dataset.shards, Workers(dataset.shards), layout.record_type, None, dataset.skips_damage
+    )
     report_skipped(found.skipped)
     is_scalar = {feature.name: feature.depth == 0 for feature in layout.features}
     present = {

@@ -68,7 +68,7 @@ def _all_batches(dataset: Dataset) -> Iterator[pa.RecordBatch]:
         batches = read_batches(dataset.description, task, own if dataset.skips_damage else None)
         return list(batches), own
 
-    workers, skipped = Workers(), Skipped()
+    workers, skipped = Workers(dataset.shards), Skipped()
     tasks = divide_shards(dataset.shards, workers.count, workers.max_task_bytes)
     for batches, own in workers.map(read, tasks):
         skipped.add(own)

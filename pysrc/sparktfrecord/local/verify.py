@@ -32,7 +32,7 @@ def verify_tfrecord(path: Paths, record_type: str | None = None) -> Report:
         written = shard.manifest.description.layout.record_type if shard.manifest else None
         return scan([shard], Workers(), given or written, (), skip_damage=True)
 
-    scans = Workers().map(check, shards)
+    scans = Workers(shards).map(check, shards)
     damage = [one.skipped for one in scans if one.skipped.records]
     return Report(
         len(shards),

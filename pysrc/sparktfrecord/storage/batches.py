@@ -60,13 +60,19 @@ def first_rows(batches: Iterator[pa.RecordBatch], rows: int) -> Iterator[pa.Reco
 
 def exact_batches(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[pa.RecordBatch]:
     """Yield batches of exactly `rows` rows, and then the rest."""
-    parts: list[pa.RecordBatch] = []
+    return (batch for group in exact_groups(batches, rows) for batch in _joined(group))
+
+
+def exact_groups(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[list[pa.RecordBatch]]:
+    """Like `exact_batches`, but leave each in pieces."""
+    pieces: list[pa.RecordBatch] = []
     held = 0
     for batch in batches:
         while held + batch.num_rows >= rows:
-            yield from _joined([*parts, batch.slice(0, rows - held)])
-            batch, parts, held = batch.slice(rows - held), [], 0
+            yield [*pieces, batch.slice(0, rows - held)]
+            batch, pieces, held = batch.slice(rows - held), [], 0
         if batch.num_rows:
-            parts.append(batch)
+            pieces.append(batch)
             held += batch.num_rows
-    yield from _joined(parts)
+    if pieces:
+        yield pieces

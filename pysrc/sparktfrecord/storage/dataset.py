@@ -68,7 +68,7 @@ def open_dataset(
     wanted = None if columns is None else names("columns", columns)
     given = None if schema is None else given_columns(_load_if_file(schema, resolver))
     shards = list_shards(resolver.all(path))
-    opener = _Opener(shards, record_type, wanted, skips_damage, workers or Workers())
+    opener = _Opener(shards, record_type, wanted, skips_damage, workers or Workers(shards))
     description = opener.with_partitions(opener.given(given) if given else opener.found(), given)
     if wanted is not None:
         description = replace(description, layout=description.layout.select(wanted))

@@ -54,7 +54,7 @@ def reading_parquet(location: Location, is_small: bool = False) -> Iterator[pq.P
 
 class ParquetFiles:
     def __init__(self, path: Paths, resolver: Resolver | None = None) -> None:
-        shards = list_shards((resolver or Resolver()).all(path))
+        self.shards = shards = list_shards((resolver or Resolver()).all(path))
         is_local = all(shard.location.is_local for shard in shards)
         self.groups: list[RowGroup] = []
         # Top-level scalars that the footers show to have a null, and arrays of a declared length.

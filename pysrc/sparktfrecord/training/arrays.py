@@ -1,14 +1,21 @@
 """A block of rows as the NumPy arrays that cross into TensorFlow."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparktfrecord.codec.buffers import bytes_and_offsets, fixed_width_values
+from sparktfrecord.codec.buffers import (
+    address,
+    bytes_and_offsets,
+    fixed_width_values,
+    offsets_from_lengths,
+)
 from sparktfrecord.codec.doubles import Rounding
 from sparktfrecord.codec.flatten import Leaf, dictionary_values, flatten
+from sparktfrecord.codec.kernels.gather import ALIGNMENT
 from sparktfrecord.codec.to_wire import as_int64
 from sparktfrecord.errors import DataLossError, SchemaError, TFRecordError
 from sparktfrecord.schema.layout import Column
@@ -18,63 +25,83 @@ from sparktfrecord.training.plan import Tensor, missing_value
 _EXACT_IN_FLOAT32 = 1 << 24
 
 
-def block_arrays(bundles: Bundles, block: pa.RecordBatch) -> list[np.ndarray]:
+def block_arrays(bundles: Bundles, block: pa.Table) -> list[np.ndarray]:
     """Return, for each bundle, its flat values and then the splits of each ragged level.
 
-    Bytes take three arrays (content, starts, sizes), unless they are large. A sparse vector's
-    indices come last.
+    Bytes take two arrays, their content and its offsets. A sparse vector's indices come last.
     """
     arrays: list[np.ndarray] = []
-    plan, columns = bundles.plan, _Columns(block)
+    plan, columns = bundles.plan, _Columns(block, keeps_chunks=bundles.has_large_values)
     for members in bundles.members:
         is_stacked = plan.stacks and members == [0]
         if is_stacked and bundles.has_matrix:
             arrays.append(_matrix(plan.features, columns, block.num_rows))
             continue
         tensors = plan.features if is_stacked else [bundles.outputs[at] for at in members]
-        values, splits = columns.shaped(tensors)
-        if values.type != pa.binary():
-            numbers = _numbers(values)
+        chunks, splits = columns.shaped(tensors)
+        if chunks[0].type != pa.binary():
+            numbers = _numbers(chunks)
             arrays.append(_as_float32(numbers, tensors[0].name) if is_stacked else numbers)
-        elif bundles.has_large_values:
-            arrays.append(values.to_numpy(zero_copy_only=False))
         else:
-            content, offsets = bytes_and_offsets(values)
-            joined = np.array(content[offsets[0] : offsets[-1]].tobytes(), object)
-            arrays += [joined, offsets[:-1] - offsets[0], np.diff(offsets)]
+            content, offsets = bytes_and_offsets(_one_array(chunks))
+            arrays += [content[offsets[0] : offsets[-1]], offsets - offsets[0]]
         arrays += splits
         if tensors[0].sparse_size is not None:
-            arrays.append(columns.leaves(tensors[0].column)[0].values.to_numpy().astype(np.int64))
+            indices = [leaves[0].values for leaves in columns.leaves(tensors[0].column)]
+            arrays.append(_numbers(indices).astype(np.int64))
     return arrays
 
 
 class _Columns:
-    def __init__(self, block: pa.RecordBatch) -> None:
-        self._arrays = dict(zip(block.schema.names, block.columns, strict=True))
-        self._leaves: dict[str, list[Leaf]] = {}
+    def __init__(self, block: pa.Table, keeps_chunks: bool) -> None:
+        """Large values are best copied once, at the end. Small ones are best joined first."""
+        self._keeps_chunks = keeps_chunks
+        self._columns = dict(zip(block.schema.names, block.columns, strict=True))
+        self._leaves: dict[str, list[list[Leaf]]] = {}
 
-    def leaves(self, column: Column) -> list[Leaf]:
+    def leaves(self, column: Column) -> list[list[Leaf]]:
+        """Return the leaves of each chunk."""
         if column.name not in self._leaves:
-            array = self._arrays[column.name]
-            self._leaves[column.name] = list(flatten(array, column, may_split=False))
+            chunks = self._columns[column.name].chunks
+            chunks = chunks if self._keeps_chunks else [_one_array(chunks)]
+            self._leaves[column.name] = [[*flatten(one, column, may_split=False)] for one in chunks]
         return self._leaves[column.name]
 
-    def shaped(self, tensors: list[Tensor]) -> tuple[pa.Array, list[np.ndarray]]:
+    def shaped(self, tensors: list[Tensor]) -> tuple[list[pa.Array], list[np.ndarray]]:
         """Several tensors must be scalars that are treated alike. They are put end to end."""
         first = tensors[0]
         if len(tensors) == 1:
-            return _shaped(self.leaves(first.column)[first.position], first)
-        joined = pa.concat_arrays([self._arrays[tensor.name] for tensor in tensors])
+            parts = [_shaped(one[first.position], first) for one in self.leaves(first.column)]
+            levels = zip(*(splits for _, splits in parts), strict=True)
+            return [values for values, _ in parts], [_joined_splits(level) for level in levels]
+        chunks = [chunk for tensor in tensors for chunk in self._columns[tensor.name].chunks]
         try:
-            return _shaped(Leaf(joined, None, ()), first)
+            return [_shaped(Leaf(pa.concat_arrays(chunks), None, ()), first)[0]], []
         except TFRecordError:
             for tensor in tensors:
                 self.shaped([tensor])  # So that the error names the right column.
             raise
 
 
-def _numbers(values: pa.Array) -> np.ndarray:
-    return fixed_width_values(values, values.type.to_pandas_dtype())
+def _one_array(chunks: list[pa.Array]) -> pa.Array:
+    return chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks)
+
+
+def _joined_splits(parts: Sequence[np.ndarray]) -> np.ndarray:
+    if len(parts) == 1:
+        return parts[0]
+    return offsets_from_lengths(np.concatenate([np.diff(splits) for splits in parts]))
+
+
+def _numbers(chunks: list[pa.Array]) -> np.ndarray:
+    dtype = chunks[0].type.to_pandas_dtype()
+    parts = [fixed_width_values(chunk, dtype) for chunk in chunks]
+    if len(parts) == 1:
+        return parts[0]
+    # NumPy asks the system for huge pages, where Arrow's pool would fault in small ones.
+    size = sum(part.nbytes for part in parts)
+    room = np.empty(size + ALIGNMENT, np.uint8)
+    return np.concatenate(parts, out=room[-address(room) % ALIGNMENT :][:size].view(dtype))
 
 
 def _shaped(leaf: Leaf, tensor: Tensor) -> tuple[pa.Array, list[np.ndarray]]:

@@ -17,7 +17,7 @@ from sparktfrecord.storage.locations import PathLike, Paths
 from sparktfrecord.training.ahead import Ahead
 from sparktfrecord.training.arrays import block_arrays
 from sparktfrecord.training.bundles import Bundles
-from sparktfrecord.training.epoch import Epoch, batches_per_block
+from sparktfrecord.training.epoch import Epoch
 from sparktfrecord.training.graph import Arrays, Graph
 from sparktfrecord.training.options import Names, Options, options_of
 from sparktfrecord.training.parquet_source import ParquetSource
@@ -187,16 +187,10 @@ def _dataset(
     def blocks() -> Iterator[Arrays]:
         random = np.random.default_rng([seed, options.shard_index, next(epochs)])  # type: ignore[arg-type]
         epoch = Epoch(plan.table, rows, options, random if shuffles else None)
-        return _converted(epoch, bundles, piece, drops_rest)
+        return _converted(epoch, bundles)
 
-    bundles = Bundles(plan)
-    is_batched_late = _has_large_strings(bundles)
-    piece = None if is_batched_late else size
-    drops_rest = options.drop_remainder and not is_batched_late
-    is_one_batch = is_batched_late or batches_per_block(plan.table, size) == 1
-    dataset = Graph(bundles, size if drops_rest else None, is_one_batch).dataset(blocks)
-    if is_batched_late:
-        dataset = dataset.unbatch().batch(size, options.drop_remainder)
+    bundles = Bundles(plan, size)
+    dataset = Graph(bundles, size, options.drop_remainder).dataset(blocks)
     length = rows.count // size if options.drop_remainder else -(-rows.count // size)
     dataset = dataset.apply(tf.data.experimental.assert_cardinality(length))
     if options.num_shards > 1:
@@ -212,29 +206,24 @@ def _dataset(
     return dataset
 
 
-def _has_large_strings(bundles: Bundles) -> bool:
-    """TensorFlow batches strings by moving them, where Arrow would copy them."""
-    tensors = bundles.outputs
-    has_strings = any(one.type == pa.binary() and one.levels is None for one in tensors)
-    return bundles.has_large_values and has_strings and not any(one.ragged_rank for one in tensors)
-
-
-def _converted(
-    epoch: Epoch, bundles: Bundles, size: int | None, drops_rest: bool
-) -> Iterator[Arrays]:
+def _converted(epoch: Epoch, bundles: Bundles) -> Iterator[Arrays]:
     """Convert several blocks at once, and yield them in order."""
+    size = bundles.unit_rows
 
-    def convert(block: pa.RecordBatch) -> Arrays:
-        own_size = min(len(block), size or len(block))
+    def convert(block: pa.Table) -> Arrays:
+        own_size = len(block) if bundles.is_batched_late else min(len(block), size)
         arrays = block_arrays(bundles, epoch.table.complete(block))
         return [np.array(len(block) // own_size), np.array(own_size), *arrays]
 
     threads = min(_MAX_THREADS, pa.cpu_count())
 
     def submitted() -> Generator[Future[Arrays], None, None]:
-        with ThreadPoolExecutor(threads) as pool, closing(epoch.blocks(size)) as blocks:
+        with (
+            ThreadPoolExecutor(threads) as pool,
+            closing(epoch.blocks(size, bundles.block_rows)) as blocks,
+        ):
             for block in blocks:
-                if not (drops_rest and size and len(block) < size):
+                if len(block) >= size or not epoch.options.drop_remainder:
                     yield pool.submit(convert, block)
 
     with closing(Ahead(submitted(), threads)) as ahead:

@@ -11,31 +11,17 @@ import numpy as np
 import pyarrow as pa
 
 from sparktfrecord.errors import RecordError
-from sparktfrecord.storage.batches import byte_size, exact_batches
+from sparktfrecord.storage.batches import byte_size, exact_groups
 from sparktfrecord.training.ahead import Ahead
 from sparktfrecord.training.options import Options
 from sparktfrecord.training.rows import Rows
 from sparktfrecord.training.source import Part, Table
 
-_BLOCK_BYTES = 8 << 20
-_MAX_BLOCK_ROWS = 1 << 14
 _RUN_BYTES = 4 << 20
-# Each column of a run or a block costs as much as moving this many bytes.
-_COLUMN_BYTES = 8 << 10
-_MAX_WIDE_BYTES = 32 << 20
 _RUNS_AHEAD = 4
 _MAX_READERS = 8
 # Bucketing sorts this many batches at a time: enough to match lengths, few enough to vary.
 _BATCHES_PER_SORT = 64
-
-
-def batches_per_block(table: Table, batch_size: int) -> int:
-    rows = min(_MAX_BLOCK_ROWS, _worthwhile(_BLOCK_BYTES, table) / max(1, table.row_bytes))
-    return max(1, int(rows // batch_size))
-
-
-def _worthwhile(size: int, table: Table) -> int:
-    return max(size, min(_MAX_WIDE_BYTES, _COLUMN_BYTES * len(table.description.layout.columns)))
 
 
 @dataclass
@@ -46,16 +32,12 @@ class Epoch:
     # None for the files' own order.
     random: np.random.Generator | None
 
-    def blocks(self, size: int | None) -> Generator[pa.RecordBatch, None, None]:
-        """Yield blocks of whole batches of `size`, and last any rows left over.
-
-        With no size, blocks have whatever rows spare them a copy.
-        """
-        is_exact, size = size is not None, size or 1
-        block_rows = size * batches_per_block(self.table, size)
+    def blocks(self, size: int, block_rows: int) -> Generator[pa.Table, None, None]:
+        """Yield up to `block_rows` at a time, in multiples of `size`, and last any left over."""
         if self.random is None and self.options.bucket_by is None:
-            windows: Any = self._in_order()
-            windows = exact_batches(windows, block_rows) if is_exact else windows
+            runs = self._in_order()
+            groups = exact_groups(runs, block_rows) if size > 1 else ([run] for run in runs)
+            windows: Any = (pa.Table.from_batches(group) for group in groups)
         else:
             batches = self._in_order() if self.random is None else self._mixed()
             windows = Ahead(map(self._reordered, self._windows(batches)), 1)
@@ -65,7 +47,7 @@ class Epoch:
                 bounds = sorted({*range(0, whole, block_rows), whole, len(window)})
                 yield from (window[start:end] for start, end in itertools.pairwise(bounds))
 
-    def _reordered(self, window: pa.RecordBatch) -> pa.RecordBatch:
+    def _reordered(self, window: pa.RecordBatch) -> pa.Table:
         """All at once, since a column then stays in cache: three times as fast as by block."""
         column, size, random = self.options.bucket_by, self.options.batch_size, self.random
         order = np.arange(len(window)) if random is None else random.permutation(len(window))
@@ -77,7 +59,7 @@ class Epoch:
                 group[:] = group[np.argsort(lengths[group], kind="stable")]
             if random is not None:
                 random.shuffle(whole.reshape(-1, size))
-        return window.take(order)
+        return pa.Table.from_batches([window.take(order)])
 
     def _windows(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         """Gather rows up to the shuffle's memory; all but the last window hold whole batches."""
@@ -118,11 +100,11 @@ class Epoch:
             raise RecordError("The files have changed since the dataset was made. Make it again.")
 
     def _in_order(self) -> Iterator[pa.RecordBatch]:
-        waiting, run_bytes = deque(self._wanted_parts()), _worthwhile(_RUN_BYTES, self.table)
+        waiting, run_bytes = deque(self._wanted_parts()), self.table.worthwhile(_RUN_BYTES)
         readers: deque[Ahead[pa.RecordBatch]] = deque()
         try:
             while waiting or readers:
-                while waiting and len(readers) < min(_MAX_READERS, pa.cpu_count()):
+                while waiting and len(readers) < min(_MAX_READERS, self.table.readers):
                     readers.append(Ahead(self._read(*waiting.popleft(), run_bytes), _RUNS_AHEAD))
                 yield from readers[0]
                 readers.popleft()

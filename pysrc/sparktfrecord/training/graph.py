@@ -4,12 +4,12 @@ Python is called once for a block. Cutting it into batches is left to TensorFlow
 that in microseconds and without the GIL.
 """
 
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import tensorflow as tf
 
 from sparktfrecord.training.bundles import Bundles
@@ -17,6 +17,8 @@ from sparktfrecord.training.options import LONGEST, RAGGED
 from sparktfrecord.training.plan import Tensor
 
 Arrays = list[np.ndarray]
+
+_BLOCKS_AT_ONCE = 4
 
 # AutoGraph has nothing to convert here, and takes a second to find that out.
 _as_written = tf.autograph.experimental.do_not_convert
@@ -32,23 +34,24 @@ class _Variable:
 
 
 class Graph:
-    def __init__(self, bundles: Bundles, static_batch_size: int | None, is_one_batch: bool) -> None:
+    def __init__(self, bundles: Bundles, batch_size: int, drops_remainder: bool) -> None:
         self._bundles, self._tensors = bundles, bundles.outputs
-        self._static_batch_size, self._is_one_batch = static_batch_size, is_one_batch
+        self._batch_size, self._drops_remainder = batch_size, drops_remainder
+        is_static = drops_remainder and not bundles.is_batched_late
+        self._static_batch_size = batch_size if is_static else None
+        self._is_one_batch = bundles.is_batched_late or bundles.block_rows == batch_size
 
     def dataset(self, blocks: Callable[[], Iterator[Arrays]]) -> tf.data.Dataset:
         """`blocks` yields, for each block, its count of batches and their size, then its arrays."""
         # from_generator closes an abandoned epoch for us but is slow with many tensors,
         # so only a ticket passes through it.
         waiting: dict[int, Arrays] = {}
+        numbers = itertools.count()
 
         def tickets() -> Iterator[int]:
             for arrays in blocks():
-                waiting[id(arrays)] = arrays
-                try:
-                    yield id(arrays)
-                finally:
-                    waiting.pop(id(arrays), None)
+                waiting[ticket := next(numbers)] = arrays
+                yield ticket
 
         dtypes = [tf.int64, tf.int64]
         for members in self._bundles.members:
@@ -56,29 +59,23 @@ class Graph:
 
         @_as_written
         def unpack(ticket: tf.Tensor) -> Any:
-            arrays = tf.numpy_function(lambda key: waiting[int(key)], [ticket], dtypes)
+            arrays = tf.numpy_function(lambda key: waiting.pop(int(key)), [ticket], dtypes)
             return self._batches(iter(arrays))
 
         dataset = tf.data.Dataset.from_generator(
             tickets, output_signature=tf.TensorSpec([], tf.int64)
         )
+        if self._bundles.is_batched_late:
+            rows = dataset.map(unpack, _BLOCKS_AT_ONCE, deterministic=True).unbatch()
+            return rows.batch(self._batch_size, self._drops_remainder)
         return dataset.map(unpack) if self._is_one_batch else dataset.flat_map(unpack)
 
-    def _dtype(self, tensor: Tensor) -> tf.DType:
-        if tensor.levels is not None:
-            return tf.int64
-        return (
-            tf.string if tensor.type == pa.binary() else tf.as_dtype(tensor.type.to_pandas_dtype())
-        )
-
-    def _is_joined(self, tensor: Tensor) -> bool:
-        return self._dtype(tensor) == tf.string and not self._bundles.has_large_values
-
     def _dtypes(self, tensor: Tensor) -> list[tf.DType]:
-        integers = (
-            2 * self._is_joined(tensor) + tensor.ragged_rank + (tensor.sparse_size is not None)
-        )
-        return [self._dtype(tensor), *[tf.int64] * integers]
+        if tensor.has_bytes:
+            values = [tf.uint8, tf.int64]
+        else:
+            values = [tf.int64 if tensor.levels is not None else tensor.type.to_pandas_dtype()]
+        return values + [tf.int64] * (tensor.ragged_rank + (tensor.sparse_size is not None))
 
     def _batches(self, arrays: Iterator[tf.Tensor]) -> Any:
         count, size = (tf.reshape(next(arrays), []) for _ in range(2))
@@ -119,9 +116,8 @@ class Graph:
         self, members: list[int], arrays: Iterator[tf.Tensor], leading: list[Any]
     ) -> list[Any]:
         tensor, values = self._tensors[members[0]], next(arrays)
-        if self._is_joined(tensor):
-            starts, sizes = (tf.reshape(next(arrays), [-1]) for _ in range(2))
-            values = tf.strings.substr(tf.reshape(values, []), starts, sizes)
+        if tensor.has_bytes:
+            values = _strings(values, tf.reshape(next(arrays), [-1]))
         if not tensor.ragged_rank:
             shape = [*leading[:-1], self._static_batch_size or leading[-1], *tensor.inner_shape]
             if len(members) == 1:
@@ -157,6 +153,14 @@ class Graph:
             if len(group) == 1 and (position or self._bundles.plan.stacks):
                 (groups[position],) = group.values()
         return tuple(groups) if len(groups) > 1 else groups[0]
+
+
+def _strings(content: tf.Tensor, offsets: tf.Tensor) -> tf.Tensor:
+    """Cut bytes into strings with no Python objects, and so without the GIL."""
+    # A serialized tensor ends with its content.
+    joined = tf.io.serialize_tensor(content)
+    header_size = tf.cast(tf.strings.length(joined), tf.int64) - offsets[-1]
+    return tf.strings.substr(joined, offsets[:-1] + header_size, offsets[1:] - offsets[:-1])
 
 
 def _cut(block: _Variable, start: Any, rows: tf.Tensor) -> _Variable:

@@ -33,7 +33,7 @@ class ParquetSource(Source):
         self.schema = self._files.schema
 
     def open(self, columns: Sequence[str], shaped: Mapping[str, Shape]) -> Table:
-        files = self._files
+        files, workers = self._files, Workers(self._files.shards)
         layout = for_tensors(files.layout(columns), self._exact)
         groups = files.tasks(1, _PART_BYTES)
         parts = [
@@ -49,13 +49,14 @@ class ParquetSource(Source):
             elif pa.types.is_nested(column.type) and column.name not in shaped:
                 unknown.append(column.name)
         if unknown:
-            scanned = Workers().map(partial(self._profile, layout.select(unknown)), groups)
+            scanned = workers.map(partial(self._profile, layout.select(unknown)), groups)
             profiles |= merge_profiles(scanned)
         return Table(
             Description(layout, profiles, rows),
             parts,
             sum(group.bytes for group in files.groups) / max(1, rows),
             files.with_nulls,
+            readers=workers.count,
             max_open_parts=min(32, max(4, _OPEN_COLUMNS // len(columns))),
         )
 

@@ -42,6 +42,10 @@ class Tensor:
         return self.column.features[self.position]
 
     @property
+    def has_bytes(self) -> bool:
+        return bool(self.type == pa.binary()) and self.levels is None
+
+    @property
     def ragged_rank(self) -> int:
         return self.shape.count(None)
 

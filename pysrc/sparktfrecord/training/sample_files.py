@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from sparktfrecord.arguments import names, quoted, require_known
-from sparktfrecord.codec.buffers import list_array, offsets_from_lengths, spacious
+from sparktfrecord.codec.buffers import list_array, spacious
 from sparktfrecord.errors import ArgumentError, SchemaError
 from sparktfrecord.local.tables import as_batches
 from sparktfrecord.schema.layout import Layout, layout_for
@@ -45,17 +45,15 @@ class SampleFiles:
                 self._rows[name] = parquet.metadata.num_rows
         return self._rows[name]
 
-    def load(self, file_names: Sequence[str]) -> pa.Array:
-        tables = [self._read(self.locate(name)) for name in file_names]
-        offsets = offsets_from_lengths(np.array([table.num_rows for table in tables], np.int64))
-        size = int(offsets[-1]) * len(self.columns)
+    def load(self, name: str) -> pa.Array:
+        """Return an array of one sample."""
+        table = self._read(self.locate(name))
+        size = table.num_rows * len(self.columns)
         values = spacious(size, self.dtype)[:size]
-        rows = values.reshape(-1, len(self.columns))
-        for table, start, end in zip(tables, offsets[:-1], offsets[1:], strict=True):
-            for position, name in enumerate(self.columns):
-                # Nulls become NaN, which is what pandas stored as null in the first place.
-                rows[start:end, position] = table[name].to_numpy()
-        return list_array(offsets * len(self.columns), pa.array(values), None)
+        for position, column in enumerate(self.columns):
+            # Nulls become NaN, which is what pandas stored as null in the first place.
+            values[position :: len(self.columns)] = table[column].to_numpy()
+        return list_array(np.array([0, size]), pa.array(values), None)
 
     def _read(self, file: Location) -> pa.Table:
         with reading_parquet(file, is_small=True) as parquet:
@@ -85,10 +83,10 @@ class _SampleTable(Table):
     files: SampleFiles
     file_column: str
 
-    def complete(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        position = batch.schema.get_field_index(self.file_column)
-        samples = self.files.load(batch.column(position).to_pylist())
-        return batch.set_column(position, self.file_column, samples)
+    def complete(self, block: pa.Table) -> pa.Table:
+        position = block.schema.get_field_index(self.file_column)
+        samples = pa.chunked_array(map(self.files.load, block[position].to_pylist()))
+        return block.set_column(position, self.file_column, samples)
 
     def lengths(self, batch: pa.RecordBatch, column: str) -> np.ndarray:
         if column != self.file_column:
@@ -129,11 +127,11 @@ class SampleFileSource(Source):
             replace(column, type=samples) if column.name == self._file_column else column
             for column in stored.columns
         )
-        first = files.load(labels[self._file_column][:8].to_pylist())
+        first = [files.load(name).nbytes for name in labels[self._file_column][:8].to_pylist()]
         return _SampleTable(
             Description(Layout(loaded), profiles, labels.num_rows),
             parts,
-            first.nbytes / max(1, len(first)),
+            sum(first) / max(1, len(first)),
             shapes={self._file_column: shape},
             files=files,
             file_column=self._file_column,

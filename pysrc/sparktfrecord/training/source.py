@@ -11,6 +11,10 @@ from sparktfrecord.schema.profile import Description
 
 Shape = tuple[int | None, ...]
 
+# Each column of a batch costs about as much as moving this many bytes.
+_COLUMN_BYTES = 8 << 10
+_MAX_WIDE_BYTES = 32 << 20
+
 
 @dataclass(frozen=True)
 class Part:
@@ -29,7 +33,8 @@ class Table:
     row_bytes: float
     # Columns with a value known to be missing, which is then reported before training starts.
     with_gaps: set[str] = field(default_factory=set)
-    # How many parts may be read at once, to mix them.
+    # How many parts are worth reading at once, and how many may be, to mix them.
+    readers: int = 1
     max_open_parts: int = 32
     # Shapes that the source knows better than the profiles do.
     shapes: dict[str, Shape] = field(default_factory=dict)
@@ -38,9 +43,14 @@ class Table:
     def rows(self) -> int:
         return sum(part.rows for part in self.parts)
 
-    def complete(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+    def worthwhile(self, batch_bytes: int) -> int:
+        """Raise a batch's size where there are many columns."""
+        columns = len(self.description.layout.columns)
+        return max(batch_bytes, min(_MAX_WIDE_BYTES, _COLUMN_BYTES * columns))
+
+    def complete(self, block: pa.Table) -> pa.Table:
         """Load what is best loaded after shuffling."""
-        return batch
+        return block
 
     def lengths(self, batch: pa.RecordBatch, column: str) -> np.ndarray:
         return np.asarray(batch.column(column).value_lengths().fill_null(0))

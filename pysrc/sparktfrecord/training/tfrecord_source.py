@@ -29,7 +29,7 @@ class TFRecordSource(Source):
         self._dataset = dataset = open_dataset(path, resolver=resolver, **reading)
         self.schema = dataset.description.layout.schema
         if uncounted := [shard for shard in dataset.shards if shard.records is None]:
-            scan(uncounted, Workers(), BYTE_ARRAY, (), skip_damage=False)
+            scan(uncounted, Workers(uncounted), BYTE_ARRAY, (), skip_damage=False)
 
     def open(self, columns: Sequence[str], shaped: Mapping[str, Shape]) -> Table:
         dataset = self._dataset
@@ -48,6 +48,7 @@ class TFRecordSource(Source):
             for shard in dataset.shards
         )
         table = Table(description, parts, size / max(1, sum(part.rows for part in parts)))
+        table.readers = Workers(dataset.shards).count
         if dataset.is_whole and description.records == table.rows:
             table.with_gaps = {
                 feature.name

@@ -24,7 +24,7 @@ KIND, IS_SCALAR = range(2)
 COUNT, OFFSETS_START, VALUES_START, VALUES_SIZE = range(4)
 
 # Arrow's, and what lets TensorFlow use a buffer with no copy.
-_ALIGNMENT = 64
+ALIGNMENT = 64
 _NO_COUNT = 1 << 32
 
 
@@ -122,7 +122,7 @@ def _gather_bytes(
 
 @inlined
 def _rounded_up(size: int) -> int:
-    return (size + SLACK_BYTES + _ALIGNMENT - 1) & -_ALIGNMENT
+    return (size + SLACK_BYTES + ALIGNMENT - 1) & -ALIGNMENT
 
 
 @kernel
