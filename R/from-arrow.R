@@ -26,7 +26,14 @@ import_vector <- function(node, ptype = NULL) {
 
 chop <- function(items, lengths) {
   is_null <- is.na(lengths)
-  rows <- vctrs::vec_chop(items, sizes = replace(lengths, is_null, 0L))
+  sizes <- replace(lengths, is_null, 0L)
+  rows <- if (bit64::is.integer64(items)) {
+    # vctrs would call bit64's slow method for each row.
+    plain <- vctrs::vec_chop(unclass(items), sizes = sizes)
+    lapply(plain, `oldClass<-`, "integer64")
+  } else {
+    vctrs::vec_chop(items, sizes = sizes)
+  }
   rows[is_null] <- list(NULL)
   rows
 }

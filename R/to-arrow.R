@@ -88,7 +88,7 @@ is_raw_list <- function(x) {
 
 list_items <- function(x, column, call) {
   try_fetch(
-    vctrs::list_unchop(unname(x), ptype = attr(x, "ptype"), name_spec = zap()),
+    unchop(unname(x), attr(x, "ptype")),
     vctrs_error = function(cnd) {
       abort_column(
         column,
@@ -98,6 +98,28 @@ list_items <- function(x, column, call) {
       )
     }
   )
+}
+
+# vctrs takes milliseconds for each integer64 vector, even inside a data frame.
+unchop <- function(x, ptype = NULL) {
+  rows <- vctrs::list_drop_empty(vctrs::vec_data(x))
+  classes <- unique(lapply(rows, oldClass))
+  if (identical(classes, list("integer64")) && has_one(rows, dim, NULL)) {
+    structure(unlist(rows, use.names = FALSE), class = "integer64")
+  } else if (
+    length(classes) == 1 && is.data.frame(rows[[1]]) &&
+      has_one(rows, names, unique(names(rows[[1]])))
+  ) {
+    vctrs::new_data_frame(lapply(set_names(names(rows[[1]])), function(name) {
+      unchop(lapply(rows, .subset2, name))
+    }))
+  } else {
+    vctrs::list_unchop(x, ptype = ptype, name_spec = zap())
+  }
+}
+
+has_one <- function(x, property, value) {
+  identical(unique(lapply(x, property)), list(value))
 }
 
 # Puts the rows of an array end to end.

@@ -20,6 +20,7 @@ USUAL = [
     "training_from_r",
     "predict",
     "beam_read",
+    "floors",
 ]
 # These print tables of their own.
 UNUSUAL = ["shape_jobs", "shape_jobs_from_r", "shape_commands", "shape_growth"]

@@ -18,6 +18,8 @@ SHARE = {"clicks": 0.5, "embeddings": 1, "images": 1}
 TARGETS = {32: "1x", 1024: "2x"}
 AUTOTUNE = tf.data.AUTOTUNE
 LANDMARK_SHAPE = (None, workloads.POINTS, 3)
+LANDMARKS = {"label": "sign", "shuffle": False, "shapes": {"path": list(LANDMARK_SHAPE)}}
+LANDMARK_FILES = {"file_column": "path", "file_values": ["x", "y", "z"], "doubles": "round"}
 
 
 def epoch(dataset):
@@ -138,13 +140,11 @@ def pairs():
         label = f"parquet_batches(), clicks, batches of {size}"
         yield label, "from_generator", from_generator(folder, size), "2x", call
     labels = workloads.landmark_labels(CACHE, SCALE)
-    shared = {"label": "sign", "shuffle": False, "shapes": {"path": list(LANDMARK_SHAPE)}}
-    files = {"file_column": "path", "file_values": ["x", "y", "z"], "doubles": "round"}
     for size in TARGETS:
         peer = "py_function with pandas", pandas_per_file(labels, size)
-        call = ("tfrecord_batches", str(landmark_records(labels)), size, shared)
+        call = ("tfrecord_batches", str(landmark_records(labels)), size, LANDMARKS)
         yield f"Landmarks from records, batches of {size}", *peer, "25x", call
-        call = ("parquet_batches", str(labels), size, shared | files)
+        call = ("parquet_batches", str(labels), size, LANDMARKS | LANDMARK_FILES)
         yield f"Landmarks from Parquet files, batches of {size}", *peer, "3x", call
 
 

@@ -87,3 +87,34 @@ test_that("an Arrow stream is written as it comes", {
   stream <- nanoarrow::basic_array_stream(parts)
   expect_identical(round_trip(stream)$x, 1:3)
 })
+
+test_that("lists of integer64 keep every bit, in data frames too", {
+  skip_without_python()
+  big <- bit64::as.integer64(c("9007199254740993", "-1", "-4503599627370497"))
+  x <- tibble::tibble(
+    flat = list(big, NULL, big[0], big[2]),
+    frames = lapply(list(1:2, 3, 0, 1), \(i) tibble::tibble(a = big[i], b = TRUE))
+  )
+  expect_identical(round_trip(x), x)
+})
+
+test_that("text and times do not depend on the locale or time zone", {
+  skip_without_python()
+  x <- tibble::tibble(
+    text = c("\u00e9\u65e5", iconv("\u00e9", "UTF-8", "latin1")),
+    at = as.POSIXct("2023-11-05 04:00:00", tz = "UTC"),
+    day = as.Date("2023-11-05"),
+    share = 0.5
+  )
+  names(x)[[1]] <- "\u65e5\u672c"
+  elsewhere <- function(x, path) {
+    options(OutDec = ",")
+    sparktfrecord::write_tfrecord(x, path, partition_by = c("at", "share"))
+    sparktfrecord::read_tfrecord(path)
+  }
+  path <- local_path()
+  withr::with_envvar(c(TZ = "America/St_Johns", LC_ALL = "C"), {
+    expect_equal(in_new_session(elsewhere, x, path), x)
+  })
+  expect_equal(read_tfrecord(path), x)
+})

@@ -9,8 +9,8 @@ from sparktfrecord.codec.buffers import without_views
 
 _MAX_ROWS = 1 << 16
 _VIEW_ROW_BYTES = 1 << 16
-# A batch this much smaller than the target costs more in calls than in copying.
-_SMALL_SHARE = 32
+# A batch costs more in calls than in copying below this size, or this size for each column.
+_SMALL_BYTES, _SMALL_COLUMN_BYTES = 1 << 18, 1 << 15
 
 
 def rebatch(batches: Iterable[pa.RecordBatch], target_bytes: int) -> Iterator[pa.RecordBatch]:
@@ -19,7 +19,8 @@ def rebatch(batches: Iterable[pa.RecordBatch], target_bytes: int) -> Iterator[pa
     small_bytes = small_rows = 0
     for batch in batches:
         size, rows = byte_size(batch), batch.num_rows
-        is_small = size * _SMALL_SHARE < target_bytes and rows * _SMALL_SHARE < _MAX_ROWS
+        small_below = max(_SMALL_BYTES, _SMALL_COLUMN_BYTES * batch.num_columns)
+        is_small = size < min(small_below, target_bytes / 4) and rows < _MAX_ROWS / 4
         if small and (not is_small or small_bytes > target_bytes or small_rows > _MAX_ROWS):
             yield from _joined(small)
             small, small_bytes, small_rows = [], 0, 0
