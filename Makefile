@@ -41,6 +41,7 @@ lint:
 
 docs:
 	$(RUN) Rscript -e 'roxygen2::roxygenise()'
+	$(RUN) python bench/chart.py
 
 vignettes:
 	for source in vignettes/_src/*.Rmd; do $(RUN) Rscript tools/knit.R $$source || exit 1; done

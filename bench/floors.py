@@ -62,7 +62,7 @@ def shapes():
         "spark_read_tfrecord(), 10 rows",
         "a Python task that does nothing",
         lambda: consume(spark_read_tfrecord(spark, records["10 rows"])),
-        lambda: consume(spark.range(1, numPartitions=1).mapInArrow(iter, "id long")),
+        lambda: consume(spark.range(1, numPartitions=1).mapInArrow(lambda one: one, "id long")),
     )
 
 

@@ -50,7 +50,7 @@ def megabytes(field):
 
 
 def measure(name, factor):
-    """For each job, its time and its peak memory above what the process held when warm."""
+    """For each job, its best time of two and its peak memory above what the process held when warm."""
     shape = next(one for one in SHAPES if one.name == name)
     for prepare in jobs(SHAPES[0]).values():
         seconds(prepare(), partial(remove, OUT))
@@ -59,7 +59,8 @@ def measure(name, factor):
     for name, job in prepared.items():
         release_memory()
         STATUS.with_name("clear_refs").write_text("5")  # Linux's reset of the peak.
-        results[name] = seconds(job, partial(remove, OUT)), megabytes("VmHWM") - held
+        first, peak = seconds(job, partial(remove, OUT)), megabytes("VmHWM") - held
+        results[name] = min(first, seconds(job, partial(remove, OUT))), peak
     return results
 
 

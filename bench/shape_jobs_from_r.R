@@ -11,10 +11,17 @@ config$`sparklyr.shell.driver-memory` <- "4g"
 config$sparklyr.connect.jars <- jars
 sc <- sparklyr::spark_connect("local[2]", config = config)
 
-# R's tables cross into Python as opaque handles, never converted.
-handle <- function(x) function() x
+# R's table stays here, and Python gets a word that stands for it.
+held <- new.env()
+handle <- function(x) {
+  held$table <- x
+  "<table>"
+}
 call <- function(name, ...) {
-  args <- lapply(list(...), function(x) if (is.function(x)) x() else x)
+  args <- list(...)
+  if (identical(args[[1]], "<table>")) {
+    args[[1]] <- quote(held$table)
+  }
   result <- do.call(name, args)
   if (name == "spark_tf_predict") {
     sparktfrecord:::python_table(result)

@@ -39,6 +39,10 @@ def names(name: str, value: str | Iterable[str] | None) -> tuple[str, ...]:
     return listed
 
 
+def comma_separated(text: str | None) -> list[str] | None:
+    return None if text is None else [name.strip() for name in text.split(",")]
+
+
 def require_known(name: str, wanted: Iterable[str], available: Sequence[str]) -> None:
     known = set(available)
     if unknown := [column for column in wanted if column not in known]:

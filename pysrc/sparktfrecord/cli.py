@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 import sparktfrecord
+from sparktfrecord.arguments import comma_separated
 from sparktfrecord.errors import ArgumentError, SetupError, TFRecordError, TFRecordWarning
 
 EXIT_FAILED, EXIT_USAGE, EXIT_SETUP = 1, 2, 3
@@ -57,10 +58,6 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     return app.command()(run)
 
 
-def _listed(text: str | None) -> list[str] | None:
-    return None if text is None else [name.strip() for name in text.split(",")]
-
-
 @command
 def info(
     paths: PathList,
@@ -87,7 +84,7 @@ def head(
     from sparktfrecord.predict.results import json_lines, json_values
 
     table = sparktfrecord.read_tfrecord(
-        paths, schema, record_type, columns=_listed(columns), n_max=rows, on_error=on_error
+        paths, schema, record_type, columns=comma_separated(columns), n_max=rows, on_error=on_error
     )
     batches = table.to_batches()
     if as_json:
@@ -97,13 +94,14 @@ def head(
         [name, *(cell for batch in batches for cell in json_values(batch[name]).to_pylist())]
         for name in table.column_names
     ]
-    cells = [
-        [one if len(one) <= _CELL_WIDTH else f"{one[: _CELL_WIDTH - 3]}..." for one in c]
-        for c in cells
-    ]
+    cells = [[_clipped(cell) for cell in column] for column in cells]
     widths = [max(map(len, column)) for column in cells]
     for row in zip(*cells, strict=True):
         typer.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def _clipped(cell: str) -> str:
+    return cell if len(cell) <= _CELL_WIDTH else f"{cell[: _CELL_WIDTH - 3]}..."
 
 
 @command
@@ -160,14 +158,14 @@ def convert(
 
     writing = {
         "compression": compression,
-        "partition_by": _listed(partition_by),
+        "partition_by": comma_separated(partition_by),
         "max_records_per_file": max_records_per_file,
         "doubles": doubles,
         "vectors": vectors,
     }
     given = {name: value for name, value in writing.items() if value is not None}
     rows = convert_files(
-        sources, target, mode, _listed(columns), record_type, schema, on_error, given
+        sources, target, mode, comma_separated(columns), record_type, schema, on_error, given
     )
     typer.echo(json.dumps({"rows": rows}) if as_json else f"Wrote {rows:,} rows")
 
@@ -231,7 +229,7 @@ def predict(
 ) -> None:
     """Score files with a model. Takes the flags of Kubeflow batch-predict and of its component."""
     pairs = [text.rpartition("=") for text in inputs or ()]
-    by_input: Any = {name: _listed(columns) for name, _, columns in pairs}
+    by_input: Any = {name: comma_separated(columns) for name, _, columns in pairs}
     summary = sparktfrecord.batch_predict(
         patterns,
         model,
@@ -239,7 +237,7 @@ def predict(
         errors,
         input_file_format=input_format,
         output_file_format=output_format,
-        key_columns=_listed(keys),
+        key_columns=comma_separated(keys),
         inputs=by_input.get("", by_input or None),
         signature_name=signature_name,
         tags=tags,

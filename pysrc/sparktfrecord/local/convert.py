@@ -10,7 +10,7 @@ from sparktfrecord.arguments import choice, quoted
 from sparktfrecord.errors import ArgumentError, PathError, PathExistsError
 from sparktfrecord.local.read import stream_batches
 from sparktfrecord.local.write import write_tfrecord
-from sparktfrecord.storage.batches import byte_size
+from sparktfrecord.storage.batches import filled
 from sparktfrecord.storage.control import STAGING, control_file, new_write_id
 from sparktfrecord.storage.dataset import Dataset, open_dataset
 from sparktfrecord.storage.listing import list_shards
@@ -80,22 +80,12 @@ def _write_parquet(dataset: Dataset, target: Location, mode: str) -> int:
             draft.create() as out,
             pq.ParquetWriter(out, schema) as writer,
         ):
-            for group in _row_groups(stream_batches(dataset)):
+            for group in map(
+                pa.Table.from_batches, filled(stream_batches(dataset), _ROW_GROUP_BYTES)
+            ):
                 writer.write_table(group, row_group_size=group.num_rows)
                 rows += group.num_rows
         draft.move_to(file)
     finally:
         draft.delete()
     return rows
-
-
-def _row_groups(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.Table]:
-    held, size = [], 0
-    for batch in filter(len, batches):
-        held.append(batch)
-        size += byte_size(batch)
-        if size >= _ROW_GROUP_BYTES:
-            yield pa.Table.from_batches(held)
-            held, size = [], 0
-    if held:
-        yield pa.Table.from_batches(held)

@@ -14,6 +14,7 @@ from typing import Any
 
 from pyarrow import fs
 
+from sparktfrecord.arguments import comma_separated
 from sparktfrecord.errors import ArgumentError, ModelError, PathError
 from sparktfrecord.predict.keras_export import export_keras, load_keras, weights_digest
 from sparktfrecord.predict.signature import Signature, read_signature
@@ -54,7 +55,7 @@ def prepare_model(
     found = _saved_model_folder(location.parent if location.name in _GRAPH_FILES else location)
     files = [file for name in sorted(_MODEL_PARTS) for file in _files_under(found / name)]
     key, folder = _copied(files, found)
-    listed = [tag.strip() for tag in tags.split(",")] if isinstance(tags, str) else list(tags)
+    listed = comma_separated(tags if isinstance(tags, str) else ",".join(tags)) or []
     return Model(key, folder, read_signature(folder, str(found), listed, signature_name))
 
 

@@ -23,6 +23,7 @@ from pyspark.sql.datasource import (
 )
 from pyspark.sql.types import StructType
 
+from sparktfrecord.arguments import comma_separated
 from sparktfrecord.errors import ArgumentError
 
 # Our own modules load inside the methods: Spark imports this one when any session starts.
@@ -67,7 +68,7 @@ class TFRecordSource(DataSource):
             paths,
             schema or options.get("schema"),
             options.get("recordType"),
-            schema.names if schema else _listed(options.get("columns")),
+            schema.names if schema else comma_separated(options.get("columns")),
             resolver=self._resolver(),
         )
 
@@ -84,7 +85,7 @@ class TFRecordSource(DataSource):
             record_type=given.get("recordType", "Example"),
             mode="overwrite" if overwrite else "append",
             compression=given.get("codec") or given.get("compression"),
-            partition_by=_listed(given.get("partitionBy")),
+            partition_by=comma_separated(given.get("partitionBy")),
             max_records_per_file=(int(most) or None) if most.isdecimal() else most,
             doubles=given.get("doubles", "check"),
             vectors=given.get("vectors", "dense"),
@@ -109,10 +110,6 @@ class TFRecordSource(DataSource):
 
         settings = _core_site() if self.hadoop_settings is None else self.hadoop_settings
         return Resolver(lambda name: self.options.get(name) or settings.get(name))
-
-
-def _listed(names: str | None) -> list[str] | None:
-    return None if names is None else [name.strip() for name in names.split(",")]
 
 
 def _core_site() -> Mapping[str, str]:

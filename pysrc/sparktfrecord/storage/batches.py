@@ -22,7 +22,7 @@ def rebatch(batches: Iterable[pa.RecordBatch], target_bytes: int) -> Iterator[pa
         small_below = max(_SMALL_BYTES, _SMALL_COLUMN_BYTES * batch.num_columns)
         is_small = size < min(small_below, target_bytes / 4) and rows < _MAX_ROWS / 4
         if small and (not is_small or small_bytes > target_bytes or small_rows > _MAX_ROWS):
-            yield from _joined(small)
+            yield from joined(small)
             small, small_bytes, small_rows = [], 0, 0
         if not is_small:
             step = min(_MAX_ROWS, -(-rows // max(1, round(size / target_bytes))) or 1)
@@ -30,7 +30,21 @@ def rebatch(batches: Iterable[pa.RecordBatch], target_bytes: int) -> Iterator[pa
         elif rows:
             small.append(batch)
             small_bytes, small_rows = small_bytes + size, small_rows + rows
-    yield from _joined(small)
+    yield from joined(small)
+
+
+def filled(batches: Iterable[pa.RecordBatch], target_bytes: int) -> Iterator[list[pa.RecordBatch]]:
+    """Group batches until each group holds `target_bytes`."""
+    group: list[pa.RecordBatch] = []
+    size = 0
+    for batch in filter(len, batches):
+        group.append(batch)
+        size += byte_size(batch)
+        if size >= target_bytes:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
 
 
 def byte_size(batch: pa.RecordBatch) -> int:
@@ -40,7 +54,7 @@ def byte_size(batch: pa.RecordBatch) -> int:
         return int(min(batch.get_total_buffer_size(), batch.num_rows * _VIEW_ROW_BYTES))
 
 
-def _joined(batches: list[pa.RecordBatch]) -> list[pa.RecordBatch]:
+def joined(batches: list[pa.RecordBatch]) -> list[pa.RecordBatch]:
     try:
         return [pa.concat_batches(batches)] if len(batches) > 1 else batches
     except pa.ArrowException:  # Arrow cannot join every type, such as dictionaries with nulls.
@@ -61,7 +75,7 @@ def first_rows(batches: Iterator[pa.RecordBatch], rows: int) -> Iterator[pa.Reco
 
 def exact_batches(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[pa.RecordBatch]:
     """Yield batches of exactly `rows` rows, and then the rest."""
-    return (batch for group in exact_groups(batches, rows) for batch in _joined(group))
+    return (batch for group in exact_groups(batches, rows) for batch in joined(group))
 
 
 def exact_groups(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[list[pa.RecordBatch]]:

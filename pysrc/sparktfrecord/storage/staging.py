@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import IO
 
 import numpy as np
@@ -18,7 +19,7 @@ from sparktfrecord.codec.records import Records
 from sparktfrecord.errors import DataLossError
 from sparktfrecord.schema.layout import Layout
 from sparktfrecord.schema.profile import Profile
-from sparktfrecord.storage.batches import rebatch, take_rows
+from sparktfrecord.storage.batches import filled, joined, rebatch, take_rows
 from sparktfrecord.storage.locations import Location
 from sparktfrecord.storage.partitions import as_text, folder_name
 from sparktfrecord.storage.shard_writer import ShardWriter, StagedShard
@@ -93,7 +94,8 @@ def _by_partition(
     batches: Iterable[pa.RecordBatch], layout: Layout, encoder: Encoder
 ) -> Iterator[tuple[str, Records]]:
     stored = [at for at, name in enumerate(layout.schema.names) if name not in layout.partition_by]
-    for batch in rebatch(batches, _PARTITIONED_BATCH_BYTES):
+    groups = filled(rebatch(batches, _BATCH_BYTES), _PARTITIONED_BATCH_BYTES)
+    for batch in chain.from_iterable(map(joined, groups)):
         folders, codes = _folders(batch, layout, encoder)
         ends = offsets_from_lengths(np.bincount(codes))[1:].tolist()
         rows = batch.select(stored)

@@ -47,7 +47,7 @@ class Epoch:
                 bounds = sorted({*range(0, whole, block_rows), whole, len(window)})
                 yield from (window[start:end] for start, end in itertools.pairwise(bounds))
 
-    def _reordered(self, window: pa.RecordBatch) -> pa.Table:
+    def _reordered(self, window: pa.Table) -> pa.Table:
         """All at once, since a column then stays in cache: three times as fast as by block."""
         column, size, random = self.options.bucket_by, self.options.batch_size, self.random
         order = np.arange(len(window)) if random is None else random.permutation(len(window))
@@ -59,9 +59,9 @@ class Epoch:
                 group[:] = group[np.argsort(lengths[group], kind="stable")]
             if random is not None:
                 random.shuffle(whole.reshape(-1, size))
-        return pa.Table.from_batches([window.take(order)])
+        return window.take(order)
 
-    def _windows(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    def _windows(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
         """Gather rows up to the shuffle's memory; all but the last window hold whole batches."""
         held: list[pa.RecordBatch] = []
         size = rows = 0
@@ -69,13 +69,10 @@ class Epoch:
             held.append(batch)
             size, rows = size + byte_size(batch), rows + batch.num_rows
             if size >= self.options.shuffle_bytes and rows >= self.options.batch_size:
-                window, rest = pa.concat_batches(held), rows % self.options.batch_size
-                # A copy, since a slice would keep the whole window alive.
-                held, size = [window.take(np.arange(rows - rest, rows))], 0
-                yield window.slice(0, rows - rest)
-                rows = rest
+                size, rows = 0, rows % self.options.batch_size
+                yield _emptied_but_for(held, rows)
         if rows:
-            yield pa.concat_batches(held)
+            yield _emptied_but_for(held, 0)
 
     def _wanted_parts(self) -> list[tuple[Part, int]]:
         """Return each part that has rows of ours, with the number of its first row."""
@@ -138,3 +135,10 @@ class Epoch:
         finally:
             for reader in readers:
                 reader.close()
+
+
+def _emptied_but_for(held: list[pa.RecordBatch], rows: int) -> pa.Table:
+    """Take out all but the last rows, leaving no name that would keep the others in memory."""
+    table = pa.Table.from_batches(held)
+    held[:] = table.slice(len(table) - rows).to_batches()
+    return table.slice(0, len(table) - rows)

@@ -88,10 +88,10 @@ class _SampleTable(Table):
         samples = pa.chunked_array(map(self.files.load, block[position].to_pylist()))
         return block.set_column(position, self.file_column, samples)
 
-    def lengths(self, batch: pa.RecordBatch, column: str) -> np.ndarray:
+    def lengths(self, window: pa.Table, column: str) -> np.ndarray:
         if column != self.file_column:
-            return super().lengths(batch, column)
-        return np.array([self.files.rows(name) for name in batch.column(column).to_pylist()])
+            return super().lengths(window, column)
+        return np.array([self.files.rows(name) for name in window[column].to_pylist()])
 
 
 class SampleFileSource(Source):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from sparktfrecord.schema.profile import Description
 
@@ -52,8 +53,8 @@ class Table:
         """Load what is best loaded after shuffling."""
         return block
 
-    def lengths(self, batch: pa.RecordBatch, column: str) -> np.ndarray:
-        return np.asarray(batch.column(column).value_lengths().fill_null(0))
+    def lengths(self, window: pa.Table, column: str) -> np.ndarray:
+        return np.asarray(pc.list_value_length(window[column]).fill_null(0))
 
 
 class Source(ABC):

@@ -12,7 +12,7 @@ from sparktfrecord.storage.locations import Paths
 
 Spec = dict[str, Any]
 
-DTYPES = {Kind.BYTES: tf.string, Kind.FLOAT: tf.float32, Kind.INT64: tf.int64}
+_DTYPES = {Kind.BYTES: tf.string, Kind.FLOAT: tf.float32, Kind.INT64: tf.int64}
 
 
 def tfrecord_spec(
@@ -40,7 +40,7 @@ def tfrecord_spec(
 
 
 def _parser(plan: TensorPlan) -> Any:
-    feature, dtype = plan.feature, DTYPES[plan.feature.kind]
+    feature, dtype = plan.feature, _DTYPES[plan.feature.kind]
     if plan.sparse:
         return tf.io.SparseFeature(plan.sparse[0], feature.name, dtype, plan.sparse[1])
     if plan.shape is not None:
