@@ -50,7 +50,7 @@ def megabytes(field):
 
 
 def measure(name, factor):
-    """For each job, its best time of two and its peak memory above what the process held when warm."""
+    """For each job, its best time of two, and its peak memory above that of the warm process."""
     shape = next(one for one in SHAPES if one.name == name)
     for prepare in jobs(SHAPES[0]).values():
         seconds(prepare(), partial(remove, OUT))

@@ -64,6 +64,9 @@ def spark_jobs(shape, peers, api):
     def predict():
         consume(call("spark_tf_predict", own, peers.model, peers.inputs))
 
+    def as_users_get_it(result):
+        consume(api.handed_to_user(result))
+
     def connector(prepare, *arguments):
         return partial(prepare, *arguments) if has_connector else lambda: None
 
@@ -71,13 +74,13 @@ def spark_jobs(shape, peers, api):
         "spark_write_tfrecord": (lambda: write, connector(peers.spark_write, table)),
         "spark_read_tfrecord": (
             lambda: lambda: consume(api.spark_read(str(shape.records))),
-            connector(peers.spark_read, spark, table.schema),
+            connector(peers.spark_read, spark, table.schema, as_users_get_it),
         ),
         "spark_batches": (
             lambda: lambda: epoch(call("spark_batches", own, shape.batch_size, **filling))(),
             connector(peers.spark_batches, table),
         ),
-        "spark_tf_predict": (lambda: predict, partial(peers.spark_predict, table)),
+        "spark_tf_predict": (lambda: predict, partial(peers.spark_predict, table, as_users_get_it)),
     }
 
 
@@ -112,6 +115,7 @@ PYTHON = SimpleNamespace(
     call=lambda name, *arguments, **options: getattr(sparktfrecord, name)(*arguments, **options),
     table=lambda shape: pq.read_table(shape.folder / "parquet"),
     spark=spark_session,
+    handed_to_user=lambda table: table,
     spark_table=lambda path: spark_session()[0].read.parquet(path),
     spark_read=lambda path: sparktfrecord.spark_read_tfrecord(spark_session()[0], path),
 )

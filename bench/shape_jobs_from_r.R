@@ -36,6 +36,10 @@ api <- reticulate::import("types")$SimpleNamespace(
     handle(read_tfrecord(as.character(shape$folder / "records")))
   },
   spark = function() list(sparktfrecord:::python_session(sc), length(jars) > 0),
+  # An R user of a peer gets a dplyr table too, which takes sparklyr a while.
+  handed_to_user = function(table) {
+    sparktfrecord:::python_table(sparktfrecord:::sparklyr_table(table, sc))
+  },
   spark_table = function(path) {
     handle(sparklyr::spark_read_parquet(sc, "given", path, memory = FALSE))
   },

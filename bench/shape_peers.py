@@ -11,7 +11,7 @@ from pyspark.ml.functions import predict_batch_udf
 from pyspark.sql.functions import array
 from pyspark.sql.types import FloatType
 
-from peers import CONNECTOR, consume, tfx_bsl_coders
+from peers import CONNECTOR, tfx_bsl_coders
 from sparktfrecord import tfrecord_spec
 from training import AUTOTUNE, epoch, fastest
 
@@ -131,7 +131,7 @@ class Peers:
             maxRecordsPerFile=writing.get("max_records_per_file", 0),
         )
 
-    def spark_read(self, spark, schema):
+    def spark_read(self, spark, schema, consume):
         if self.inputs == ["signal"]:
             return None  # Its time grows with the square of a list's length, to many minutes here.
         reader = spark.read.format(CONNECTOR).schema(schema)
@@ -167,7 +167,7 @@ class Peers:
         tf.saved_model.save(tf.Module(), str(folder), signature)
         return str(folder)
 
-    def spark_predict(self, table):
+    def spark_predict(self, table, consume):
         kind, model = self.schema.field(self.inputs[0]).type, self.model
         if self.inputs == ["values"]:
             return None  # It takes arrays of one length only.
