@@ -1,7 +1,7 @@
 """Training input against tuned tf.data. A run is one epoch, drained inside a `tf.function`."""
 
 import itertools
-import sys
+import os
 
 import numpy as np
 import pandas as pd
@@ -161,4 +161,4 @@ def in_python(function, path, batch_size, options):
 
 
 if __name__ == "__main__":
-    run(in_python, only=" ".join(sys.argv[1:]))
+    run(in_python, only=os.environ.get("BENCH_ONLY", ""))

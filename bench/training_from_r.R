@@ -7,5 +7,6 @@ training$run(
   function(name, path, batch_size, options) {
     do.call(name, c(list(path, batch_size), options))
   },
-  prefix = "R: "
+  prefix = "R: ",
+  only = Sys.getenv("BENCH_ONLY")
 )

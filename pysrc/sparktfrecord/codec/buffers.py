@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparktfrecord.codec.kernels.wire import SLACK_BYTES
+from sparktfrecord.codec.kernels.wire import ALIGNMENT, SLACK_BYTES
 
 
 def fixed_width_values(array: pa.Array, dtype: type) -> np.ndarray:
@@ -62,6 +62,16 @@ def spacious(count: int, dtype: type) -> np.ndarray:
     Arrow's pool keeps freed pages, where NumPy would have the system clear them anew.
     """
     return np.frombuffer(pa.allocate_buffer(count * dtype().itemsize + SLACK_BYTES), dtype)
+
+
+def huge(count: int, dtype: type) -> np.ndarray:
+    """Allocate what may be hundreds of megabytes, for TensorFlow to take with no copy.
+
+    NumPy asks the system for huge pages, where Arrow's pool would fault in small ones.
+    """
+    size = count * dtype().itemsize
+    room = np.empty(size + ALIGNMENT, np.uint8)
+    return room[-address(room) % ALIGNMENT :][:size].view(dtype)
 
 
 def without_views(array: pa.Array) -> pa.Array:

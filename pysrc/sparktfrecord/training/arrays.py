@@ -8,14 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparktfrecord.codec.buffers import (
-    address,
     bytes_and_offsets,
     fixed_width_values,
+    huge,
     offsets_from_lengths,
 )
 from sparktfrecord.codec.doubles import Rounding
 from sparktfrecord.codec.flatten import Leaf, dictionary_values, flatten
-from sparktfrecord.codec.kernels.gather import ALIGNMENT
 from sparktfrecord.codec.to_wire import as_int64
 from sparktfrecord.errors import DataLossError, SchemaError, TFRecordError
 from sparktfrecord.schema.layout import Column
@@ -98,10 +97,7 @@ def _numbers(chunks: list[pa.Array]) -> np.ndarray:
     parts = [fixed_width_values(chunk, dtype) for chunk in chunks]
     if len(parts) == 1:
         return parts[0]
-    # NumPy asks the system for huge pages, where Arrow's pool would fault in small ones.
-    size = sum(part.nbytes for part in parts)
-    room = np.empty(size + ALIGNMENT, np.uint8)
-    return np.concatenate(parts, out=room[-address(room) % ALIGNMENT :][:size].view(dtype))
+    return np.concatenate(parts, out=huge(sum(map(len, parts)), dtype))
 
 
 def _shaped(leaf: Leaf, tensor: Tensor) -> tuple[pa.Array, list[np.ndarray]]:

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from sparktfrecord.arguments import names, quoted, require_known
-from sparktfrecord.codec.buffers import list_array, spacious
-from sparktfrecord.errors import ArgumentError, SchemaError
+from sparktfrecord.codec.buffers import huge, list_array, offsets_from_lengths
+from sparktfrecord.errors import ArgumentError, RecordError, SchemaError
 from sparktfrecord.local.tables import as_batches
 from sparktfrecord.schema.layout import Layout, layout_for
 from sparktfrecord.schema.profile import Description
@@ -45,15 +45,18 @@ class SampleFiles:
                 self._rows[name] = parquet.metadata.num_rows
         return self._rows[name]
 
-    def load(self, name: str) -> pa.Array:
-        """Return an array of one sample."""
-        table = self._read(self.locate(name))
-        size = table.num_rows * len(self.columns)
-        values = spacious(size, self.dtype)[:size]
-        for position, column in enumerate(self.columns):
-            # Nulls become NaN, which is what pandas stored as null in the first place.
-            values[position :: len(self.columns)] = table[column].to_numpy()
-        return list_array(np.array([0, size]), pa.array(values), None)
+    def load(self, file_names: Sequence[str]) -> pa.Array:
+        offsets = offsets_from_lengths(np.array([self.rows(name) for name in file_names], np.int64))
+        values = huge(int(offsets[-1]) * len(self.columns), self.dtype)
+        rows = values.reshape(-1, len(self.columns))
+        for name, start, end in zip(file_names, offsets[:-1], offsets[1:], strict=True):
+            table = self._read(self.locate(name))
+            if table.num_rows != end - start:
+                raise RecordError(f"{name} has changed since the dataset was made. Make it again.")
+            for position, column in enumerate(self.columns):
+                # Nulls become NaN, which is what pandas stored as null in the first place.
+                rows[start:end, position] = table[column].to_numpy()
+        return list_array(offsets * len(self.columns), pa.array(values), None)
 
     def _read(self, file: Location) -> pa.Table:
         with reading_parquet(file, is_small=True) as parquet:
@@ -85,7 +88,7 @@ class _SampleTable(Table):
 
     def complete(self, block: pa.Table) -> pa.Table:
         position = block.schema.get_field_index(self.file_column)
-        samples = pa.chunked_array(map(self.files.load, block[position].to_pylist()))
+        samples = self.files.load(block[position].to_pylist())
         return block.set_column(position, self.file_column, samples)
 
     def lengths(self, window: pa.Table, column: str) -> np.ndarray:
@@ -127,11 +130,11 @@ class SampleFileSource(Source):
             replace(column, type=samples) if column.name == self._file_column else column
             for column in stored.columns
         )
-        first = [files.load(name).nbytes for name in labels[self._file_column][:8].to_pylist()]
+        first = files.load(labels[self._file_column][:8].to_pylist())
         return _SampleTable(
             Description(Layout(loaded), profiles, labels.num_rows),
             parts,
-            sum(first) / max(1, len(first)),
+            first.nbytes / max(1, len(first)),
             shapes={self._file_column: shape},
             files=files,
             file_column=self._file_column,

@@ -7,6 +7,7 @@ from sparktfrecord.codec.kernels.fields import read_varint
 from sparktfrecord.codec.kernels.jit import helper, inlined, kernel
 from sparktfrecord.codec.kernels.machine import copy_bytes, load_8, signed, store_32, store_64
 from sparktfrecord.codec.kernels.wire import (
+    ALIGNMENT,
     CHUNK_BYTES,
     FOOTER_BYTES,
     HEADER_BYTES,
@@ -23,8 +24,6 @@ TALLY_COLUMNS = 6
 KIND, IS_SCALAR = range(2)
 COUNT, OFFSETS_START, VALUES_START, VALUES_SIZE = range(4)
 
-# Arrow's, and what lets TensorFlow use a buffer with no copy.
-ALIGNMENT = 64
 _NO_COUNT = 1 << 32
 
 

@@ -15,6 +15,8 @@ FRAME_BYTES = HEADER_BYTES + FOOTER_BYTES
 SLACK_BYTES = 32
 # Anything up to this size is copied as one move of this size.
 CHUNK_BYTES = 16
+# Arrow's, and what lets TensorFlow use a buffer with no copy.
+ALIGNMENT = 64
 
 WIRE_VARINT = 0
 WIRE_FIXED_64 = 1
