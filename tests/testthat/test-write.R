@@ -93,7 +93,7 @@ test_that("lists of integer64 keep every bit, in data frames too", {
   big <- bit64::as.integer64(c("9007199254740993", "-1", "-4503599627370497"))
   x <- tibble::tibble(
     flat = list(big, NULL, big[0], big[2]),
-    frames = lapply(list(1:2, 3, 0, 1), \(i) tibble::tibble(a = big[i], b = TRUE))
+    frames = lapply(list(1:2, 3, 0, 1), \(i) tibble::tibble(a = big[i], b = 1L))
   )
   expect_identical(round_trip(x), x)
 })

@@ -32,7 +32,7 @@ class Workers:
         return self._threads
 
     def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
-        if len(tasks) < 2 or self.count == 1:
+        if len(tasks) < 2:
             return [function(task) for task in tasks]
         with ThreadPoolExecutor(self.count) as pool:
             try:
