@@ -228,3 +228,15 @@ def test_what_cannot_work_is_refused_up_front(model, tmp_path):
     with pytest.raises(ArgumentError, match='`key_columns` names "ID"'):
         batch_predict(source, model, tmp_path / "new", key_columns="ID")
     assert list(tmp_path.iterdir()) == [source]
+
+
+def test_records_of_many_small_files_keep_their_folders_and_places(tmp_path):
+    table = {"x": [1.0, None, None, 4.0, 5.0, None], "day": [1, 1, 2, 2, 3, 3]}
+    write_tfrecord(table, tmp_path / "in", partition_by="day")
+    model = scaling(tmp_path / "model", 2)
+    summary = batch_predict(tmp_path / "in", model, tmp_path / "out", key_columns="day")
+    assert lines(summary.result_files) == [{"day": d, "y": y} for d, y in [(1, 2), (2, 8), (3, 10)]]
+    errors = [
+        (Path(one["source"]).parent.name, one["position"]) for one in lines(summary.error_files)
+    ]
+    assert errors == [("day=1", 2), ("day=2", 1), ("day=3", 2)]

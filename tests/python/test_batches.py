@@ -215,6 +215,48 @@ def test_image_bytes_and_exact_doubles_arrive_whole(tmp_path):
     assert (rows_of(dataset, "exact"), rows_of(dataset, "price")) == ([0.1] * 5, [12.34] * 5)
 
 
+@pytest.mark.parametrize("shuffle", [False, True])
+@pytest.mark.parametrize("features", [["id", "image", "note", "scan"], ["id", "image", "frames"]])
+def test_large_values_from_many_files_make_whole_batches(features, shuffle, batches_of):
+    random = np.random.default_rng(0)
+    table = {
+        "id": list(range(23)),
+        "image": [random.bytes(300_000) + bytes(size) for size in range(23)],
+        "note": ["", *"abcdefghijklmnopqrstuv"],
+        "scan": random.integers(0, 9, (23, 50)).tolist(),
+        "frames": [[[size] * 3, [7] * size][: size % 3] for size in range(23)],
+    }
+    batches = list(batches_of(table, rows_per_file=3)(5, features, shuffle=shuffle))
+    assert [len(batch["id"]) for batch in batches] == [5, 5, 5, 5, 3]
+    order = np.concatenate([batch["id"] for batch in batches]).tolist()
+    assert sorted(order) == table["id"]
+    table["note"] = [note.encode() for note in table["note"]]
+    for name in features:
+        parts = [batch[name] for batch in batches]
+        lists = [one.to_list() if name == "frames" else one.numpy().tolist() for one in parts]
+        assert [row for part in lists for row in part] == [table[name][at] for at in order]
+
+
+def test_like_columns_keep_their_own_values_fills_and_errors(batches_of):
+    table = {"a": [1, None], "b": [None, 4], "c": [5, 6], "s": ["", "x"], "t": ["yz", None]}
+    open_batches = batches_of(table, rows_per_file=1)
+    (batch,) = open_batches(fill={"a": -1, "b": -2, "t": "?"})
+    assert {name: one.numpy().tolist() for name, one in batch.items()} == {
+        "a": [1, -1],
+        "b": [-2, 4],
+        "c": [5, 6],
+        "s": [b"", b"x"],
+        "t": [b"yz", b"?"],
+    }
+
+
+def test_a_missing_value_among_like_columns_is_named(tmp_path):
+    table = pa.table({"a": [1, 2], "b": [3, None]})
+    pq.write_table(table, tmp_path / "0", write_statistics=False)
+    with pytest.raises(tf.errors.OpError, match='Column "b" has a missing value'):
+        list(parquet_batches(tmp_path))
+
+
 def test_a_missing_value_is_filled_or_an_error_and_never_a_silent_zero(batches_of):
     day = datetime.date(1970, 1, 2)
     table = {

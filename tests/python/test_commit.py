@@ -249,6 +249,20 @@ def test_an_overwrite_that_is_overtaken_while_publishing_publishes_nothing(tmp_p
     assert column(tmp_path) == [7]
 
 
+def test_a_commit_whose_answer_is_lost_is_no_failure(tmp_path, monkeypatch):
+    write(OLD, tmp_path)
+    move = Location.move_to
+
+    def unanswered(source, target):
+        move(source, target)
+        if target.name.endswith(".json"):
+            raise PathError("timed out")
+
+    monkeypatch.setattr(Location, "move_to", unanswered)
+    write(NEW, tmp_path, mode="append")
+    assert column(tmp_path) == OLD + NEW
+
+
 def test_a_journal_cannot_reach_outside_its_folder(tmp_path):
     write(OLD, tmp_path / "data")
     (tmp_path / "precious").touch()

@@ -9,7 +9,7 @@ import pytest
 from oracle import column, example, run_python, write_records
 from sparktfrecord import TFRecordWarning, read_tfrecord, tfrecord_info
 from sparktfrecord.codec.kernels.crc import length_checksum
-from sparktfrecord.errors import LimitError, RecordError
+from sparktfrecord.errors import LimitError, RecordError, SchemaError
 
 RECORDS = [example(x=[index]) for index in range(5)]
 FRAME = len(RECORDS[0]) + 16
@@ -67,6 +67,19 @@ def test_skipping_counts_each_kind_of_damage_once(tmp_path):
         with pytest.warns(TFRecordWarning, match="Skipped 3 damaged records.*record 1 ") as caught:
             assert read() == 8
         assert len(caught) == 1
+
+
+def test_among_many_small_files_the_one_at_fault_is_named(tmp_path):
+    for day in range(9):
+        write_records(tmp_path / f"day={day}" / "data", RECORDS[:2])
+    write_records(tmp_path / "day=4" / "data", [RECORDS[0], b"\x0a\x09junk", RECORDS[1]])
+    with pytest.raises(RecordError, match=rf"day=4/data, record 2 \(byte offset {FRAME}\)"):
+        read_tfrecord(tmp_path)
+    with pytest.warns(TFRecordWarning, match="Skipped 1 .*day=4/data, record 2 "):
+        assert column(tmp_path, "day", on_error="skip") == sorted([*range(9)] * 2)
+    write_records(tmp_path / "day=6" / "data", [example(x=[0.5])])
+    with pytest.raises(SchemaError, match=r"float values in \S*day=6.* int64 values in \S*day=0"):
+        read_tfrecord(tmp_path, on_error="skip")
 
 
 def test_a_long_damaged_stretch_is_passed_over(sound):

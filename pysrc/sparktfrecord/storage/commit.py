@@ -171,7 +171,11 @@ class Write:
             self.folder.is_local,
         )
         # The commit. It fails if another write has taken the draft away.
-        self._control(DRAFT).move_to(self._control(MANIFEST))
+        try:
+            self._control(DRAFT).move_to(self._control(MANIFEST))
+        except PathError:
+            if not self.has_committed:  # A store may do the work and lose its answer.
+                raise
 
     def _put(self, role: str, content: bytes) -> None:
         """Make a control file appear whole."""

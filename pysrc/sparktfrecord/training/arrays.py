@@ -16,7 +16,7 @@ from sparktfrecord.codec.buffers import (
 from sparktfrecord.codec.doubles import Rounding
 from sparktfrecord.codec.flatten import Leaf, dictionary_values, flatten
 from sparktfrecord.codec.to_wire import as_int64
-from sparktfrecord.errors import DataLossError, SchemaError, TFRecordError
+from sparktfrecord.errors import DataLossError, LimitError, SchemaError, TFRecordError
 from sparktfrecord.schema.layout import Column
 from sparktfrecord.training.bundles import Bundles
 from sparktfrecord.training.plan import Tensor, missing_value
@@ -83,7 +83,10 @@ class _Columns:
 
 
 def _one_array(chunks: list[pa.Array]) -> pa.Array:
-    return chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks)
+    try:
+        return chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks)
+    except pa.ArrowInvalid:
+        raise LimitError("A batch holds over 2 GiB of one column. Lower `batch_size`.") from None
 
 
 def _joined_splits(parts: Sequence[np.ndarray]) -> np.ndarray:
