@@ -186,7 +186,7 @@ def test_a_model_loads_once_for_each_worker_and_again_when_it_changes(cluster, t
     # A seeded generator restarts with each load, so a repeat of its first number shows a reload.
     saved(tmp_path / "1", stamped, x=([None], tf.float32))
     table = cluster.range(0, 4, 1, 4).selectExpr("float(id) AS x")
-    draws = [draw for _ in range(3) for draw in values(spark_tf_predict(table, tmp_path), "load")]
+    draws = [draw for _ in range(8) for draw in values(spark_tf_predict(table, tmp_path), "load")]
     # Unlike a call of `cmdline()`, this copes with processes that have just ended.
     everything = psutil.process_iter(["cmdline"], ad_value=[])
     python = [one for one in everything if "pyspark.daemon" in one.info["cmdline"]]
