@@ -150,6 +150,7 @@ def run(seed, rounds):
 
 def run_capped(seconds, max_bytes=3 << 30, rounds=500, max_seconds_a_seed=30):
     """Try seed after seed. Past either cap the process fails."""
+    warnings.simplefilter("ignore")
     run(0, 1)  # Compiles the kernels.
     resource.setrlimit(resource.RLIMIT_DATA, (max_bytes, max_bytes))
     deadline, agreed, refused = time.monotonic() + seconds, 0, 0

@@ -117,6 +117,13 @@ def test_a_gzip_bomb_is_refused_long_before_its_end(tmp_path):
         read_tfrecord(file, on_error="skip")
 
 
+def test_an_entry_whose_replaced_key_is_not_text_is_refused(tmp_path):
+    record = b"\x0a\x08\x0a\x06\x0a\x01%b\x0a\x01x"
+    assert column(write_records(tmp_path / "data", [record % b"y"])) == [None]
+    with pytest.raises(RecordError, match=r"not a tf\.train\.Example"):
+        read_tfrecord(write_records(tmp_path / "data", [record % b"\xff"]))
+
+
 def test_mutated_records_agree_with_protobuf_or_are_refused():
     result = run_python("import fuzz; print(*fuzz.run(seed=0, rounds=6000))", NUMBA_BOUNDSCHECK="1")
     agreed, refused = map(int, result.stdout.split())

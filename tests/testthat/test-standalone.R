@@ -13,7 +13,8 @@ local_standalone <- function(envir = parent.frame()) {
       env = c("current", PYTHONPATH = "", SPARK_SCALA_VERSION = "2.13"),
       stdout = log, stderr = "2>&1", wd = folder, cleanup_tree = TRUE
     )
-    withr::defer(process$kill_tree(), envir)
+    # It complains of any process that ends by itself meanwhile.
+    withr::defer(try(process$kill_tree(), silent = TRUE), envir)
     log
   }
 

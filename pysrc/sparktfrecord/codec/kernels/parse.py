@@ -23,7 +23,7 @@ from sparktfrecord.codec.kernels.keys import (
     Table,
     key_after,
 )
-from sparktfrecord.codec.kernels.machine import load_32, load_64
+from sparktfrecord.codec.kernels.machine import load_8, load_32, load_64
 from sparktfrecord.codec.kernels.wire import (
     FIELD_1,
     FIELD_2,
@@ -41,6 +41,10 @@ def _entry_key(data: np.ndarray, position: int, end: int) -> tuple[int, int]:
     while position < end:
         tag, start, position = next_field(data, position, end)
         if tag == FIELD_1:
+            # Protobuf refuses a replaced key that is not UTF-8. No writer makes one at all.
+            for at in range(key_start, key_end):
+                if load_8(data, at) >= 0x80:
+                    return MALFORMED, MALFORMED
             key_start, key_end = start, position
         elif tag != FIELD_2:
             # Protobuf's own libraries disagree on whether such an entry counts.
