@@ -108,6 +108,13 @@ def test_a_huge_claimed_length_is_refused_with_no_allocation(pack, tmp_path):
             read_tfrecord(file)
 
 
+def test_a_huge_claimed_length_can_be_skipped(sound):
+    header = struct.pack("<QI", 2**60, checksum_of(2**60))
+    sound.write_bytes(sound.read_bytes() + header + sound.read_bytes())
+    with pytest.warns(TFRecordWarning, match=r"\(12 bytes\).*the limit for a record"):
+        assert column(sound, on_error="skip") == [0, 1, 2, 3, 4] * 2
+
+
 def test_a_gzip_bomb_is_refused_long_before_its_end(tmp_path):
     file = tmp_path / "data"
     file.write_bytes(gzip.compress(bytes(2**24)) * 4096)  # 64 GiB of zeros

@@ -18,6 +18,8 @@ RUN_BYTES = 4 << 20
 _RUN_RECORDS = 1 << 16
 # A piece this many times smaller than a run is joined to its neighbours, up to so many.
 _SMALL_SHARE, _MAX_PIECES = 16, 256
+_BAD_LENGTH = "its length does not match its checksum"
+_TOO_LARGE = f"it claims more than {MAX_RECORD_BYTES:,} bytes, the limit for a record"
 _SKIP_REMEDY = 'Restore the file, or use on_error = "skip" to read what is sound.'
 
 
@@ -30,6 +32,8 @@ def read_runs(
             yield found
         elif skipped is not None:
             skipped.add(found)
+        elif found.reason == _TOO_LARGE:
+            raise LimitError(f"Cannot read {found.place}: {found.reason}. Write smaller records.")
         else:
             remedy = _SKIP_REMEDY
             if found.place and found.place.record == 0:
@@ -108,14 +112,9 @@ class _Scanner:
             elif status == frames.BAD_PAYLOAD:
                 yield self._damage("its data does not match its checksum", frame_size)
                 self._start += frame_size
-            elif status == frames.BAD_HEADER:
-                yield self._damage("its length does not match its checksum", 0)
+            elif status in (frames.BAD_HEADER, frames.TOO_LARGE):
+                yield self._damage(_BAD_LENGTH if status == frames.BAD_HEADER else _TOO_LARGE, 0)
                 yield Skipped(bytes=self._seek_header())
-            elif status == frames.TOO_LARGE:
-                raise LimitError(
-                    f"Cannot read {self._here()}: it claims more than {MAX_RECORD_BYTES:,} bytes, "
-                    "the limit for a record. Write the data as smaller records."
-                )
 
     def _fill(self, needed: int) -> bool:
         """Read until `needed` bytes are at hand. Return False if the source ends first."""
