@@ -55,8 +55,8 @@ def prepare_model(
     found = _saved_model_folder(location.parent if location.name in _GRAPH_FILES else location)
     files = [file for name in sorted(_MODEL_PARTS) for file in _files_under(found / name)]
     key, folder = _copied(files, found)
-    listed = comma_separated(tags if isinstance(tags, str) else ",".join(tags)) or []
-    return Model(key, folder, read_signature(folder, str(found), listed, signature_name))
+    listed = comma_separated(tags) if isinstance(tags, str) else list(tags)
+    return Model(key, folder, read_signature(folder, str(found), listed or [], signature_name))
 
 
 def not_tensorflow(framework: str) -> ModelError:

@@ -75,7 +75,7 @@ class _Columns:
             return [values for values, _ in parts], [_joined_splits(level) for level in levels]
         chunks = [chunk for tensor in tensors for chunk in self._columns[tensor.name].chunks]
         try:
-            return [_shaped(Leaf(pa.concat_arrays(chunks), None, ()), first)[0]], []
+            return [_shaped(Leaf(_one_array(chunks), None, ()), first)[0]], []
         except TFRecordError:
             for tensor in tensors:
                 self.shaped([tensor])  # So that the error names the right column.
