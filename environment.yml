@@ -12,6 +12,7 @@ dependencies:
   - numba
   - pyarrow
   - python-isal
+  - botocore
   - platformdirs
   - tqdm
   - typer

@@ -134,7 +134,7 @@ spark_batches <- function(x,
                           progress = is_interactive()) {
   check_spark_table(x)
   check_string(cache_dir, allow_null = TRUE)
-  doubles <- check_choice(doubles)
+  doubles <- as_doubles(doubles)
   check_bool(progress)
 
   table <- python_table(x)

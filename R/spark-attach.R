@@ -29,7 +29,7 @@ attach_python <- function(sc, call) {
   sparklyr::invoke(server, "start")
 
   port <- sparklyr::invoke(server, "getListeningPort")
-  python <- core("spark.attach:Attachment", port, secret, .call = call)
+  python <- core("spark.attach:attach", port, secret, .call = call)
   list(python = python, handover = handover)
 }
 

@@ -11,6 +11,9 @@
 #' @param columns The columns to read. Name them here: a later `select()` does
 #'   not spare the work.
 #' @param memory Read the table into Spark's cache now?
+#' @param on_error `"stop"` at damage, or `"skip"` it and warn of how much was
+#'   left out. The default is `"skip"` only if the session has
+#'   `spark.sql.files.ignoreCorruptFiles` on.
 #' @inheritParams read_tfrecord
 #' @inheritParams write_tfrecord
 #' @returns A Spark table.
@@ -36,6 +39,9 @@ spark_read_tfrecord <- function(sc,
   check_dots_empty()
   check_connection(sc)
   options <- read_options(current_env())
+  if (missing(on_error)) {
+    options$on_error <- NULL
+  }
   if (missing(path) || is.null(name)) {
     stem <- gsub("[^A-Za-z0-9]+", "_", basename(path[[1]]))
     name <- sparklyr::random_string(stem)

@@ -3,7 +3,8 @@
 #' On Spark 4, makes the formats `"tfrecord"` and `"tfrecords"` work in SQL,
 #' [sparklyr::spark_read_source()] and [sparklyr::spark_write_source()], with
 #' the JVM connectors' options. Connecting does this by itself. Call it if you
-#' loaded sparktfrecord after connecting, or have changed Hadoop's settings.
+#' loaded sparktfrecord after connecting or, with Spark Connect, have changed
+#' the session's settings.
 #'
 #' @param sc A Spark connection.
 #' @returns `sc`, invisibly.

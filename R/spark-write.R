@@ -2,7 +2,9 @@
 #'
 #' Encodes the table on the executors, as a folder of shards. Readers see all
 #' of a write or none of it, and an interrupt cancels the job and cleans up.
-#' It needs no JAR and no Spark settings.
+#' It needs no JAR and no Spark settings. As for Parquet, an overwrite replaces
+#' only the partitions that `x` has if the session's
+#' `spark.sql.sources.partitionOverwriteMode` is `"dynamic"`.
 #'
 #' @param x A Spark table.
 #' @param path A folder. With no scheme it is on Spark's default file system.

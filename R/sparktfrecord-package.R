@@ -14,7 +14,7 @@ the <- new.env(parent = emptyenv())
 
 .onLoad <- function(libname, pkgname) {
   reticulate::py_require(c(
-    "isal", "numba", "pandas", "platformdirs", "pyarrow", "tqdm",
+    "botocore", "isal", "numba", "pandas", "platformdirs", "pyarrow", "tqdm",
     "tensorflow-metadata"
   ))
   sparklyr::register_extension(pkgname)

@@ -24,16 +24,19 @@
 #'   arrays as feature lists; or `"ByteArray"`, for one column of records that
 #'   are already serialized.
 #' @param mode What to do if `path` holds data: `"error"` (the default),
-#'   `"append"`, `"overwrite"` or `"ignore"`.
+#'   `"append"`, `"overwrite"` or `"ignore"`; or `"overwrite_partitions"`, which
+#'   replaces only the partitions that `x` has rows for.
 #' @inheritParams rlang::args_dots_empty
 #' @param compression `"none"`, `"gzip"` or `"zlib"`. The default is none for a
 #'   folder, and for one file what its name says.
 #' @param partition_by Columns that become `name=value` folders.
 #' @param max_records_per_file Start a new shard after this many records.
 #' @param doubles TFRecord's floats have 32 bits. `"check"` rounds doubles and
-#'   decimals to that, but stops if a value would become infinite or a column
-#'   of whole numbers, such as IDs, would change. `"round"` accepts both.
-#'   `"exact"` stores them whole, as bytes.
+#'   decimals to that, but stops if a value would become infinite, if whole
+#'   numbers such as IDs or seconds would change, or if a column varies too
+#'   little to survive it. `"round"` accepts all that. `"exact"` stores them
+#'   whole, as bytes. Name columns to choose for those alone:
+#'   `c(time = "exact")`.
 #' @param vectors Store Spark ML vectors `"dense"`, or `"sparse"` as
 #'   `name/indices` and `name/values`.
 #' @param progress Show a progress bar once the job takes more than two seconds?
@@ -75,8 +78,18 @@ write_options <- function(frame) {
     compression = checked("compression", check_string, allow_null = TRUE),
     partition_by = checked("partition_by", check_character, allow_null = TRUE),
     max_records_per_file = checked("max_records_per_file", check_count),
-    doubles = checked("doubles", check_choice),
+    doubles = checked("doubles", as_doubles),
     vectors = checked("vectors", check_choice),
     progress = checked("progress", check_bool)
   )
+}
+
+# One choice for all columns, or choices named by column.
+as_doubles <- function(x, arg = caller_arg(x), call = caller_env()) {
+  if (!any(have_name(x))) {
+    return(check_choice(x, arg = arg, call = call))
+  }
+  is_valid <- is_dictionaryish(x) && all(vapply(x, is_string, logical(1)))
+  check_that(is_valid, x, "one choice, or choices named by column", arg, call)
+  as.list(x)
 }

@@ -11,9 +11,9 @@ from peers import consume, spark_session
 from shapes import SHAPES
 from sparktfrecord import parquet_batches, read_tfrecord, spark_read_tfrecord, tfrecord_batches
 from sparktfrecord.storage.listing import list_shards
-from sparktfrecord.storage.locations import Resolver
 from sparktfrecord.storage.record_reader import read_runs
 from sparktfrecord.storage.stretches import divide_shards
+from sparktfrecord.storage.uris import Resolver
 from timing import CACHE, SCALE, compare
 from training import LANDMARK_FILES, LANDMARKS, epoch, landmark_records
 

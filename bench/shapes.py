@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 import workloads
 from sparktfrecord import read_tfrecord, write_tfrecord
-from timing import CACHE, SCALE, remove
+from timing import CACHE, SCALE, disown, remove
 
 
 def mixed(rows, random, columns=10, nulls=0.0):
@@ -128,14 +128,15 @@ class Shape:
         write_tfrecord(table, folder / "records", **{"max_records_per_file": step} | self.writing)
         if self.name == "changing key order":
             raw = read_tfrecord(folder / "records", record_type="ByteArray", batch_size=10_000)
-            parts = ({"x": [*reordered(batch[0].to_pylist(), random)]} for batch in raw)
+            parts = (pa.table({"x": [*reordered(batch[0].to_pylist(), random)]}) for batch in raw)
             write_tfrecord(parts, folder / "bare", "ByteArray", max_records_per_file=step)
-            next((folder / "bare").glob(".tfrecord-*")).unlink()
+            disown(folder / "bare")
             return
         for file in (folder / "records").rglob("part-*"):
             link = folder / "bare" / file.relative_to(folder / "records")
             link.parent.mkdir(parents=True, exist_ok=True)
             os.link(file, link)
+        disown(folder / "bare")
 
 
 SHAPES = [

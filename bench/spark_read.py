@@ -5,7 +5,7 @@ from functools import partial
 import workloads
 from peers import CONNECTOR, consume, spark_session
 from sparktfrecord import spark_read_tfrecord, spark_write_tfrecord
-from timing import CACHE, SCALE, compare, remove
+from timing import CACHE, SCALE, compare, disown, remove
 
 OUT = CACHE / "out"
 THREE_COLUMNS = ["int_5", "real_5", "text_5"]
@@ -27,7 +27,7 @@ def main():
         table = spark.read.parquet(str(workloads.parquet_folder(CACHE, name, SCALE)))
         remove(OUT)
         spark_write_tfrecord(table, OUT)
-        next(OUT.glob(".tfrecord-*")).unlink()
+        disown(OUT)
         jobs = [partial(side, table.schema) for side in (ours, connector)]
         against_connector(f"Read into Spark, schema given, {name}", *jobs, "3x")
         if name == "clicks":

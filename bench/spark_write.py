@@ -5,7 +5,6 @@ from functools import partial
 import workloads
 from peers import CONNECTOR, spark_session
 from sparktfrecord import spark_write_tfrecord
-from sparktfrecord.schema.spark_types import schema_from_spark
 from sparktfrecord.spark.hand_off import tuned_hand_off
 from timing import CACHE, SCALE, compare, folder_bytes, remove, row
 
@@ -32,8 +31,7 @@ def hand_off(table):
             pass
         yield from ()
 
-    with tuned_hand_off(table.sparkSession, schema_from_spark(table.schema.jsonValue())):
-        table.mapInArrow(ignore, "nothing int").collect()
+    tuned_hand_off(table).mapInArrow(ignore, "nothing int").collect()
 
 
 def main():

@@ -55,3 +55,11 @@ def folder_bytes(folder: Path):
 
 def remove(folder: Path):
     shutil.rmtree(folder, ignore_errors=True)
+
+
+def disown(folder: Path):
+    """Make a folder of ours look like another tool's: no manifest, and no write's ID in names."""
+    for manifest in folder.glob(".tfrecord-*"):
+        manifest.unlink()
+    for file in list(folder.rglob("part-*")):
+        file.rename(file.with_name(f"part-{file.name.rpartition('-')[2]}"))

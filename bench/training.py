@@ -117,7 +117,7 @@ def landmark_records(labels):
     folder = labels.parent / "records"
     if not folder.exists():
         rows = (
-            {"path": [load_with_pandas(labels.parent / row.path).ravel()], "sign": [row.sign]}
+            {"path": load_with_pandas(labels.parent / row.path).ravel(), "sign": row.sign}
             for row in pd.read_parquet(labels).itertuples()
         )
         write_tfrecord(rows, folder)

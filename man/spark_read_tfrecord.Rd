@@ -47,8 +47,9 @@ not spare the work.}
 
 \item{memory}{Read the table into Spark's cache now?}
 
-\item{on_error}{\code{"stop"} at damage, naming the file, record and offset; or
-\code{"skip"} it and warn of how much was left out.}
+\item{on_error}{\code{"stop"} at damage, or \code{"skip"} it and warn of how much was
+left out. The default is \code{"skip"} only if the session has
+\code{spark.sql.files.ignoreCorruptFiles} on.}
 
 \item{progress}{Show a progress bar once the job takes more than two seconds?}
 }

@@ -16,7 +16,8 @@ spark_register_tfrecord(sc)
 On Spark 4, makes the formats \code{"tfrecord"} and \code{"tfrecords"} work in SQL,
 \code{\link[sparklyr:spark_read_source]{sparklyr::spark_read_source()}} and \code{\link[sparklyr:spark_write_source]{sparklyr::spark_write_source()}}, with
 the JVM connectors' options. Connecting does this by itself. Call it if you
-loaded sparktfrecord after connecting, or have changed Hadoop's settings.
+loaded sparktfrecord after connecting or, with Spark Connect, have changed
+the session's settings.
 }
 \examples{
 \dontshow{if (identical(Sys.getenv("NOT_CRAN"), "true")) withAutoprint(\{ # examplesIf}

@@ -30,7 +30,8 @@ arrays as feature lists; or \code{"ByteArray"}, for one column of records that
 are already serialized.}
 
 \item{mode}{What to do if \code{path} holds data: \code{"error"} (the default),
-\code{"append"}, \code{"overwrite"} or \code{"ignore"}.}
+\code{"append"}, \code{"overwrite"} or \code{"ignore"}; or \code{"overwrite_partitions"}, which
+replaces only the partitions that \code{x} has rows for.}
 
 \item{...}{These dots are for future extensions and must be empty.}
 
@@ -42,9 +43,11 @@ folder, and for one file what its name says.}
 \item{max_records_per_file}{Start a new shard after this many records.}
 
 \item{doubles}{TFRecord's floats have 32 bits. \code{"check"} rounds doubles and
-decimals to that, but stops if a value would become infinite or a column
-of whole numbers, such as IDs, would change. \code{"round"} accepts both.
-\code{"exact"} stores them whole, as bytes.}
+decimals to that, but stops if a value would become infinite, if whole
+numbers such as IDs or seconds would change, or if a column varies too
+little to survive it. \code{"round"} accepts all that. \code{"exact"} stores them
+whole, as bytes. Name columns to choose for those alone:
+\code{c(time = "exact")}.}
 
 \item{vectors}{Store Spark ML vectors \code{"dense"}, or \code{"sparse"} as
 \code{name/indices} and \code{name/values}.}

@@ -17,14 +17,14 @@ from sparktfrecord.errors import SchemaError
 from sparktfrecord.schema.profile import Description
 from sparktfrecord.schema.spark_types import nearest_spark_type
 from sparktfrecord.schema.types import unsupported
-from sparktfrecord.storage.commit import Write
 from sparktfrecord.storage.dataset import open_dataset
-from sparktfrecord.storage.locations import PathLike, Paths, Resolver
 from sparktfrecord.storage.runs import Stretch
 from sparktfrecord.storage.staging import Staged
 from sparktfrecord.storage.stretches import divide_shards
 from sparktfrecord.storage.table_reader import read_batches
-from sparktfrecord.storage.write_options import WriteOptions, write_options
+from sparktfrecord.storage.uris import PathLike, Paths, Resolver
+from sparktfrecord.storage.write import Write
+from sparktfrecord.storage.write_options import Doubles, WriteOptions, write_options
 
 import_extra("apache_beam", "beam")
 
@@ -96,7 +96,7 @@ class WriteExamples(beam.PTransform):
         compression: str | None = None,
         partition_by: str | Iterable[str] | None = None,
         max_records_per_file: int | None = None,
-        doubles: str = "check",
+        doubles: Doubles = "check",
     ) -> None:
         super().__init__()
         self._target, self._num_shards = Resolver().one(path), count("num_shards", num_shards)
@@ -246,7 +246,10 @@ def _keyed_batch(rows: list[Any], schema: pa.Schema, shards: int) -> tuple[int, 
 
 
 def _begin(_: None, target: Any, options: WriteOptions) -> Write:
-    return Write(target, options).__enter__()
+    write = Write(target, options)
+    write.is_wanted()
+    write.transaction.begin()
+    return write
 
 
 def _stage(shard: tuple[int, Iterable[pa.RecordBatch]], write: Write) -> Staged:
@@ -255,7 +258,7 @@ def _stage(shard: tuple[int, Iterable[pa.RecordBatch]], write: Write) -> Staged:
 
 def _publish(write: Write, tasks: list[Staged]) -> str:
     # A runner may repeat this step.
-    if not write.has_committed:
-        with write:
+    if not write.transaction.has_committed:
+        with write.transaction:
             write.publish_tasks(tasks)
     return str(write.target)

@@ -111,7 +111,7 @@ def verify(paths: PathList, record_type: RecordType = None, as_json: AsJson = Fa
 
     report = verify_tfrecord(paths, record_type)
     typer.echo(json.dumps(asdict(report)) if as_json else report)
-    if report.damaged:
+    if report.problems:
         raise typer.Exit(EXIT_FAILED)
 
 
@@ -138,22 +138,24 @@ def convert(
         str, typer.Argument(help="A folder, or one .tfrecord[.gz] or .parquet file.")
     ],
     mode: Annotated[
-        str, option(help="error (the default), overwrite, append or ignore.")
+        str, option(help="error (the default), overwrite, overwrite_partitions, append or ignore.")
     ] = "error",
     columns: Columns = None,
     record_type: RecordType = None,
     compression: Annotated[str | None, option(help="For TFRecord: none, gzip or zlib.")] = None,
     partition_by: Annotated[str | None, option(help="For TFRecord: columns for folders.")] = None,
     max_records_per_file: Annotated[
-        int | None, option(help="For TFRecord: a shard's most.")
+        int | None, option(help="For TFRecord: the most records in one shard.")
     ] = None,
-    doubles: Annotated[str | None, option(help="For TFRecord: check, round or exact.")] = None,
+    doubles: Annotated[
+        str | None, option(help="For TFRecord: check, round or exact; or COLUMN=exact,...")
+    ] = None,
     vectors: Annotated[str | None, option(help="For TFRecord: dense or sparse.")] = None,
     schema: Schema = None,
     on_error: OnError = "stop",
     as_json: AsJson = False,
 ) -> None:
-    """Convert Parquet to TFRecord, or TFRecord to Parquet. The sources' bytes tell which."""
+    """Convert TFRecord or Parquet to the format that the target names, or else to the other."""
     from sparktfrecord.local.convert import convert_files
 
     writing = {

@@ -5,3 +5,4 @@ MAX_FEATURES = 100_000
 MAX_NESTING = 32
 # Past this many levels, a manifest keeps only the fact that the column is a factor.
 MAX_FACTOR_LEVELS = 100_000
+MAX_GLOB_ALTERNATIVES = 100_000

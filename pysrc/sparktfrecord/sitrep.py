@@ -18,9 +18,11 @@ from sparktfrecord.spark.versions import check_spark_version, release
 _REQUIRED = ("numba", "pyarrow", "isal", "platformdirs", "tqdm")
 _OPTIONAL = {
     "pandas": "Spark",
+    "botocore": "writing to S3",
     "tensorflow": "training and scoring",
     "tensorflow_metadata": "TensorFlow Metadata schemas",
 }
+_DRIVER_ONLY = ("botocore", "tensorflow_metadata")
 _JAVA_SECONDS = 30
 
 
@@ -123,4 +125,4 @@ def _executors(spark: Any) -> list[Check]:
 
 
 def _on_executor(task: int) -> list[Check]:
-    return [check for check in _python("Executor") if "metadata" not in check.name]
+    return [check for check in _python("Executor") if not check.name.endswith(_DRIVER_ONLY)]

@@ -20,6 +20,13 @@ def shards(path):
     return [path] if path.is_file() else sorted(found)
 
 
+def disown(folder):
+    """Make a folder of ours look like another tool's."""
+    next(folder.glob(".tfrecord-*")).unlink()
+    for number, file in enumerate(shards(folder)):
+        file.rename(file.with_name(f"part-{number:05}"))
+
+
 def payloads(path, compression=None):
     """Every record under a path, read and checksummed by TensorFlow."""
     return [

@@ -89,7 +89,7 @@ def test_csv_and_parquet_results(model, tmp_path):
     keys = ['say "a", b', "=1+1"]
     (tmp_path / "a.json").write_text(text([INSTANCES[0] | {"id": keys[0]}]))
     (tmp_path / "b.json").write_text(text([INSTANCES[1] | {"id": keys[1]}]))
-    job = (f"{tmp_path}/a.*, {tmp_path}/{{b,c}}.json", model, tmp_path / "results" / "out")
+    job = (f"{tmp_path}/a.*, {tmp_path}/{{a,b}}.json", model, tmp_path / "results" / "out")
     batch_predict(*job, key_columns="id", output_file_format="csv")
     folder = tmp_path / "results"
     files = [folder / "out_header.csv", folder / "out-00000-of-00001.csv"]

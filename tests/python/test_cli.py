@@ -9,8 +9,8 @@ import pytest
 from typer.testing import CliRunner
 
 from models import scaling
-from oracle import run_python, shards
-from sparktfrecord import write_tfrecord
+from oracle import payloads, run_python, shards
+from sparktfrecord import read_tfrecord, write_tfrecord
 from sparktfrecord.cli import app
 
 TABLE = pa.table({"id": [1, 2], "day": [datetime.date(2024, 1, 1), None], "tokens": [[0.5], []]})
@@ -134,3 +134,33 @@ def test_other_commands_import_neither_tensorflow_nor_spark(data, tmp_path):
         assert not {"tensorflow", "pyspark"} & set(sys.modules)
     """
     assert "--inputFilePatterns" in run_python(source, data, tmp_path / "out.parquet").stdout
+
+
+def test_convert_writes_the_format_that_the_target_names(tmp_path):
+    table = pa.table({"exact": [0.1], "rounded": [123456789.0], "steps": [[[1], [2]]]})
+    doubles = {"exact": "exact", "rounded": "round"}
+    write_tfrecord(table, tmp_path / "a", "SequenceExample", doubles=doubles)
+    run("convert", tmp_path / "a", packed := tmp_path / "b.tfrecord.gz")
+    assert payloads(packed, "GZIP") == payloads(tmp_path / "a")
+    run("convert", packed, tmp_path / "c.parquet")
+    run("convert", tmp_path / "c.parquet", tmp_path / "d.PARQUET")
+    assert pq.read_table(tmp_path / "d.PARQUET") == read_tfrecord(tmp_path / "a")
+    assert "cannot be written" in run("convert", packed, tmp_path / "e.csv", code=2)
+
+
+def test_convert_keeps_sparks_int96_times_as_instants(spark, tmp_path):
+    session = spark.newSession()
+    session.conf.set("spark.sql.parquet.outputTimestampType", "INT96")
+    instant, naive = "TIMESTAMP '2024-01-01 00:00:00+02:00'", "TIMESTAMP_NTZ '2024-01-01 00:00:00'"
+    query = (
+        f"SELECT {naive} AS naive, {instant} AS at, struct({naive} a, array({instant}) b) AS both"
+    )
+    session.sql(query).write.parquet(str(tmp_path / "in"))
+    run("convert", tmp_path / "in", tmp_path / "out")
+    local, at = (
+        datetime.datetime(2024, 1, 1),
+        datetime.datetime(2023, 12, 31, 22, tzinfo=datetime.UTC),
+    )
+    assert read_tfrecord(tmp_path / "out").to_pylist() == [
+        {"naive": local, "at": at, "both": {"a": local, "b": [at]}}
+    ]

@@ -12,8 +12,8 @@ import pytest
 
 from oracle import column, example, run_python, shards, write_records
 from sparktfrecord import TFRecordWarning, read_tfrecord, tfrecord_info, write_tfrecord
-from sparktfrecord.errors import ArgumentError, PathError, PathExistsError, SchemaError
-from sparktfrecord.storage import commit
+from sparktfrecord.errors import ArgumentError, PathError, PathExistsError, RecordError, SchemaError
+from sparktfrecord.storage import transaction
 from sparktfrecord.storage.locations import Location
 
 OLD, NEW = [1, 2, 3], [4, 5, 6]
@@ -114,10 +114,15 @@ def test_append_refuses_what_could_not_be_read_back(table, options, message, tmp
         ("folder", "append", {"max_records_per_file": 1}),
         ("folder", "overwrite", {"max_records_per_file": 1}),
         ("folder", "overwrite", {"partition_by": "part"}),
+        ("folder", "overwrite_partitions", {"partition_by": "part"}),
+        ("file.tfrecord", "error", {}),
         ("file.tfrecord", "overwrite", {}),
     ],
 )
-def test_a_kill_at_any_step_leaves_the_old_data_or_the_new(name, mode, options, tmp_path):
+def test_a_kill_at_any_step_leaves_the_old_data_or_the_new(
+    name, mode, options, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(transaction, "LEASE_SECONDS", 0.01)
     old = [] if mode == "error" else OLD
     new = old + NEW if mode == "append" else NEW
     outcomes = []
@@ -153,7 +158,14 @@ def write_until_killed(allowed, path, **options):
         return step
 
     with pytest.MonkeyPatch.context() as patch:
-        for method in ("create", "move_to", "delete", "make_folder", "delete_if_empty"):
+        for method in (
+            "create",
+            "move_to",
+            "move_to_new",
+            "delete",
+            "make_folder",
+            "delete_if_empty",
+        ):
             patch.setattr(Location, method, mortal(getattr(Location, method)))
         try:
             write(NEW, path, **options)
@@ -234,16 +246,14 @@ def test_overwrites_at_once_never_mix_for_a_reader(tmp_path):
 
 def test_an_overwrite_that_is_overtaken_while_publishing_publishes_nothing(tmp_path, monkeypatch):
     write(OLD, tmp_path)
-    real = commit.for_each
+    commit = Location.move_to_new
 
-    def overtaken(function, items, is_local):
-        results = real(function, items, is_local)
-        if isinstance(items, dict):
-            monkeypatch.undo()
-            write([7], tmp_path, mode="overwrite")
-        return results
+    def overtaken(source, target):
+        monkeypatch.undo()
+        write([7], tmp_path, mode="overwrite")
+        return commit(source, target)
 
-    monkeypatch.setattr(commit, "for_each", overtaken)
+    monkeypatch.setattr(Location, "move_to_new", overtaken)
     with pytest.raises(PathError, match="Another write took over"):
         write(NEW, tmp_path, mode="overwrite")
     assert column(tmp_path) == [7]
@@ -251,14 +261,13 @@ def test_an_overwrite_that_is_overtaken_while_publishing_publishes_nothing(tmp_p
 
 def test_a_commit_whose_answer_is_lost_is_no_failure(tmp_path, monkeypatch):
     write(OLD, tmp_path)
-    move = Location.move_to
+    commit = Location.move_to_new
 
     def unanswered(source, target):
-        move(source, target)
-        if target.name.endswith(".json"):
-            raise PathError("timed out")
+        commit(source, target)
+        raise PathError("timed out")
 
-    monkeypatch.setattr(Location, "move_to", unanswered)
+    monkeypatch.setattr(Location, "move_to_new", unanswered)
     write(NEW, tmp_path, mode="append")
     assert column(tmp_path) == OLD + NEW
 
@@ -273,31 +282,24 @@ def test_a_journal_cannot_reach_outside_its_folder(tmp_path):
     assert (tmp_path / "precious").exists()
 
 
-def test_the_listing_is_the_truth(tmp_path):
-    write_tfrecord({"x": [1, None, 3, 4]}, tmp_path / "a", max_records_per_file=1)
-    first, _, third, fourth = shards(tmp_path / "a")
-    first.unlink()
-    assert (tfrecord_info(tmp_path / "a").records, column(tmp_path / "a")) == (3, [None, 3, 4])
-    assert tfrecord_info(tmp_path / "a").features[0].missing == pytest.approx(1 / 3)
-    size = third.stat().st_size
-    assert write_records(third, [example(y=[9])]).stat().st_size == size
-    shutil.copy(fourth, tmp_path / "a" / "z-copy")
-    assert read_tfrecord(tmp_path / "a").to_pydict() == {
-        "x": [None, None, 4, 4],
-        "y": [None, 9, None, None],
+def test_files_that_no_manifest_lists_are_read_too(tmp_path):
+    write_tfrecord({"x": [1, None]}, tmp_path, max_records_per_file=1)
+    shutil.copy(shards(tmp_path)[0], tmp_path / "y-copy")
+    write_records(tmp_path / "z", [example(y=[9])])
+    assert read_tfrecord(tmp_path).to_pydict() == {
+        "x": [1, None, 1, None],
+        "y": [None, None, None, 9],
     }
-    assert tfrecord_info(tmp_path / "a").records == 4
+    info = tfrecord_info(tmp_path)
+    assert (info.records, info.features[0].missing) == (4, 0.5)
 
 
-def test_a_copied_folder_keeps_its_types_and_bare_shards_are_inferred(tmp_path):
+def test_a_copied_folder_keeps_its_types_and_a_renamed_shard_is_inferred(tmp_path):
     write_tfrecord({"x": [True]}, tmp_path / "a")
-    assert (
-        column(shutil.copytree(tmp_path / "a", tmp_path / "b", copy_function=shutil.copy))[0]
-        is True
-    )
-    assert read_tfrecord(shutil.copy(shards(tmp_path / "a")[0], tmp_path)).schema.types == [
-        pa.int64()
-    ]
+    copied = shutil.copytree(tmp_path / "a", tmp_path / "b", copy_function=shutil.copy)
+    assert column(copied)[0] is True
+    renamed = shutil.copy(shards(tmp_path / "a")[0], tmp_path / "renamed")
+    assert read_tfrecord(renamed).schema.types == [pa.int64()]
 
 
 def test_a_stray_file_never_loses_a_feature_to_a_partition_column(tmp_path):
@@ -328,5 +330,7 @@ def test_a_damaged_or_newer_manifest_gives_no_wrong_count(old, new, message, tmp
     write(OLD, tmp_path)
     (manifest,) = tmp_path.glob(".*")
     manifest.write_text(manifest.read_text().replace(old, new))
+    with pytest.raises(RecordError, match=message):
+        tfrecord_info(tmp_path)
     with pytest.warns(TFRecordWarning, match=message):
-        assert tfrecord_info(tmp_path).records == 3
+        assert tfrecord_info(tmp_path, on_error="skip").records == 3

@@ -207,9 +207,9 @@ def test_doubles_that_would_change_are_refused_unless_accepted(values, message, 
     assert len(examples(tmp_path)) == len(values)
 
 
-def test_a_fraction_anywhere_makes_a_column_a_measurement(tmp_path):
+def test_whole_numbers_may_round_among_more_fractions_that_do(tmp_path):
     values = np.full(200_000, 123456789.0)
-    values[-1] = 0.1
+    values[99_999:] = 0.1
     write_tfrecord({"x": values}, tmp_path)
     assert len(payloads(tmp_path)) == 200_000
 

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from models import saved
-from oracle import examples, run_python, shards
+from oracle import disown, examples, run_python, shards
 from sparktfrecord import (
     batch_predict,
     parquet_batches,
@@ -83,7 +83,7 @@ def test_partition_values_and_names(name, spark, tmp_path):
     assert {file.parent.parent for file in shards(tmp_path)} == set(folders)
     for folder in folders:
         assert read_tfrecord(folder).sort_by("x") == table
-        next(folder.glob(".tfrecord-*")).unlink()
+        disown(folder)
         assert read_tfrecord(folder).sort_by("x") == table
 
 

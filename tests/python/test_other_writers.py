@@ -220,7 +220,7 @@ def test_files_folders_globs_and_lists_all_work(tmp_path, monkeypatch):
     assert sorted(column(list(tmp_path.glob("a/*")))) == [1, 2]
     assert column("a/") == column("?/*.rec") == column(f"file://{tmp_path}/a/[12].rec") == [1, 2]
     assert column("**/*.rec") == column("**") == [1, 2, 3, 4]
-    assert column(["c[1]", "a/{2,9}.rec"]) == [4, 2]
+    assert column(["c[1]", "a/{2,1}.rec"]) == [4, 2, 1]
     with pytest.raises(PathError, match=r'holds no data files. It has the folders "deep"'):
         read_tfrecord("b")
     with pytest.raises(PathError, match="does not exist"):

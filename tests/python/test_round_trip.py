@@ -106,7 +106,7 @@ def test_tables_that_cannot_be_written_get_a_clear_error(tmp_path):
     with pytest.raises(SchemaError, match='"mixed" has no one Arrow type'):
         write_tfrecord(pd.DataFrame({"mixed": [1, "a"]}), tmp_path / "out")
     with pytest.raises(SchemaError, match="same columns and types"):
-        write_tfrecord([{"x": [1]}, {"x": [0.5]}], tmp_path / "out")
+        write_tfrecord([pa.table({"x": [1]}), pa.table({"x": [0.5]})], tmp_path / "out")
     with pytest.raises(ArgumentError, match="not str"):
         write_tfrecord("table.parquet", tmp_path / "out")
     assert list(tmp_path.iterdir()) == []

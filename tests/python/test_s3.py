@@ -15,7 +15,8 @@ from sparktfrecord import (
     write_tfrecord,
 )
 from sparktfrecord.errors import PathError, PathExistsError
-from sparktfrecord.storage.locations import Location, Resolver
+from sparktfrecord.storage.locations import Location
+from sparktfrecord.storage.uris import Resolver
 
 SECRET = "hadoop-secret-value"
 
@@ -99,8 +100,10 @@ def test_a_copy_that_lands_after_another_overwrite_began_mixes_nothing(
 ):
     """A shard's copy, or the commit's, is under way while a whole second write runs."""
     monkeypatch.setenv("AWS_ENDPOINT_URL", s3_endpoint)
-    path, move, seen = f"s3://bucket/late{late}{is_rival_killed}", Location.move_to, []
+    path, seen = f"s3://bucket/late{late}{is_rival_killed}", []
     write_tfrecord({"x": [1]}, path)
+    method = "move_to_new" if late == ".json" else "move_to"
+    move, land = Location.move_to, getattr(Location, method)
 
     def rival_move(source, target):
         if is_rival_killed and target.name.endswith(".tfrecord"):
@@ -109,17 +112,19 @@ def test_a_copy_that_lands_after_another_overwrite_began_mixes_nothing(
 
     def slow_move(source, target):
         if not target.name.endswith(late):
-            return move(source, target)
+            return land(source, target)
         content = source.read_bytes()
+        monkeypatch.setattr(Location, method, land)
         monkeypatch.setattr(Location, "move_to", rival_move)
         with contextlib.suppress(PathError):
             write_tfrecord({"x": [3]}, path, mode="overwrite")
         monkeypatch.setattr(Location, "move_to", move)
-        target.write_bytes(content)
+        source.write_bytes(content)
+        has_landed = land(source, target)
         seen.append(column(path))
+        return has_landed
 
-    monkeypatch.setattr(Location, "move_to", slow_move)
-    with contextlib.suppress(PathError):
+    monkeypatch.setattr(Location, method, slow_move)
+    with pytest.raises(PathError, match="Another write took over"):
         write_tfrecord({"x": [2]}, path, mode="overwrite")
-    expected = [3] if not is_rival_killed else [2] if late == ".json" else [1]
-    assert [*seen, column(path)] == [expected] * 2
+    assert [*seen, column(path)] == [[1] if is_rival_killed else [3]] * 2

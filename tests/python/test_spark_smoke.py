@@ -1,6 +1,7 @@
 """Write, read and predict in a few lines that every supported Spark runs."""
 
 import datetime
+import threading
 
 import pytest
 from pyspark.ml.linalg import Vectors
@@ -12,8 +13,10 @@ from sparktfrecord import (
     spark_tf_predict,
     spark_write_tfrecord,
     tfrecord_sitrep,
+    write_tfrecord,
 )
 from sparktfrecord.errors import DataLossError
+from sparktfrecord.storage.write import Write
 
 
 def test_write_read_and_predict(spark, tmp_path):
@@ -57,3 +60,41 @@ def test_a_missing_extra_is_named(module, use, extra):
         f"import sys, sparktfrecord; sys.modules['{module}'] = None; {use}", check=False
     )
     assert f'It comes with the "{extra}" extra' in result.stderr
+
+
+@pytest.mark.parametrize("compression", [None, "gzip"])
+def test_a_table_is_broadcast_only_if_it_is_small(compression, spark, tmp_path):
+    def is_broadcast(rows):
+        table = {"id": range(rows), "text": ["x" * 100_000 if rows > 3 else "x"] * rows}
+        write_tfrecord(table, tmp_path, mode="overwrite", compression=compression)
+        stored = spark_read_tfrecord(spark, tmp_path)
+        assert stored.count() == rows
+        joined = spark.range(10**12).join(stored, "id")
+        return "Broadcast" in joined._jdf.queryExecution().executedPlan().toString()
+
+    assert is_broadcast(3)
+    assert not is_broadcast(150)
+
+
+def test_a_write_sizes_its_batches_where_no_other_thread_can_see(spark, tmp_path, monkeypatch):
+    session, seen, is_done = spark.newSession(), set(), threading.Event()
+    names = [f"spark.sql.execution.arrow.max{unit}PerBatch" for unit in ("Records", "Bytes")]
+
+    def watch():
+        while not is_done.wait(0.02):
+            seen.update(session.conf.get(name, None) for name in names)
+
+    class Measuring(Write):
+        def stage(self, batches):
+            raise DataLossError(f"{max(batch.num_rows for batch in batches)} rows")
+
+    monkeypatch.setattr("sparktfrecord.spark.write.Write", Measuring)
+    table = session.range(0, 20_000, 1, 1).selectExpr("binary(repeat('x', 5000)) AS x")
+    (watcher := threading.Thread(target=watch)).start()
+    try:
+        with pytest.raises(DataLossError, match=r"^\d{3} rows"):
+            spark_write_tfrecord(table, tmp_path)
+    finally:
+        is_done.set()
+        watcher.join()
+    assert seen == {None}

@@ -53,4 +53,4 @@ def test_with_local_writes_each_host_keeps_its_own_shards(cluster, own_disks):
     assert write(80, "append") == list(range(160))
     spark_write_tfrecord(cluster.range(0, 1, 1, 1), path, write_locality="local", mode="overwrite")
     assert [value for disk in disks for value in column(disk, "id")] == [0]
-    assert {file.suffix for disk in disks for file in disk.iterdir()} == {".json", ".tfrecord"}
+    assert {file.suffix for disk in disks for file in disk.iterdir()} == {"", ".json", ".tfrecord"}

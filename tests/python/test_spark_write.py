@@ -214,7 +214,9 @@ def test_whole_numbers_are_judged_over_all_tasks(spark, tmp_path):
     with pytest.raises(DataLossError, match="123456789 would become 123456792"):
         spark_write_tfrecord(table.selectExpr("123456789D + id AS x"), tmp_path / "out")
     assert list(tmp_path.iterdir()) == []
-    spark_write_tfrecord(table.selectExpr("123456789D + id / 2 AS x"), tmp_path / "out")
+    with pytest.raises(DataLossError, match="varies too little"):
+        spark_write_tfrecord(table.selectExpr("123456789.5D + id AS x"), tmp_path / "out")
+    spark_write_tfrecord(table.selectExpr("IF(id = 0, 123456789D, 0.1D) AS x"), tmp_path / "out")
     assert tfrecord_info(tmp_path / "out").records == 2
 
 
@@ -256,7 +258,7 @@ def test_a_retried_task_writes_its_rows_once(spark, tmp_path):
 
     spark_write_tfrecord(spark.range(200_000).mapInArrow(die_late, "id long"), tmp_path)
     assert column(tmp_path, "id") == list(range(200_000))
-    assert len(list(tmp_path.iterdir())) == 3
+    assert sorted(file.suffix for file in tmp_path.iterdir()) == ["", ".json", *[".tfrecord"] * 2]
 
 
 def test_an_interrupt_cancels_the_job_and_cleans_up(spark, tmp_path, capsys):
@@ -300,3 +302,48 @@ def test_a_wrong_python_on_executors_gets_one_message(
 def test_an_unsupported_spark_is_named():
     with pytest.raises(SetupError, match=r"Spark 3\.4\.1 is not supported"):
         check_spark_version("3.4.1")
+
+
+def as_spark_gives_it(table, path):
+    spark_write_tfrecord(table, path, mode="overwrite")
+    found = read_tfrecord(path).to_pylist()
+    assert sorted(found, key=str) == sorted(table.select("*").toArrow().to_pylist(), key=str)
+    return found
+
+
+@pytest.mark.parametrize("stray", ["root.parquet", "_metadata", "k=1/_common_metadata"])
+def test_a_file_that_spark_lists_but_does_not_scan_gives_no_rows(stray, spark, tmp_path):
+    (tmp_path / "in" / "k=1").mkdir(parents=True)
+    for name in ("k=1/part.parquet", stray):
+        pq.write_table(pa.table({"text": [name]}), tmp_path / "in" / name)
+    table = spark.read.parquet(str(tmp_path / "in")).select("text")
+    assert as_spark_gives_it(table, tmp_path / "out") == [{"text": "k=1/part.parquet"}]
+
+
+@pytest.mark.parametrize("in_file", ["day", "Day"])
+def test_a_folders_value_wins_over_the_files_column(in_file, spark, tmp_path):
+    (tmp_path / "in" / "day=1").mkdir(parents=True)
+    stored = pa.table({in_file: pa.array([9], "int32"), "text": ["a"]})
+    pq.write_table(stored, tmp_path / "in" / "day=1" / "part.parquet")
+    table = spark.read.parquet(str(tmp_path / "in"))
+    for chosen in (table, table.select(in_file)):
+        assert next(iter(as_spark_gives_it(chosen, tmp_path / "out")[0].values())) == 1
+
+
+def test_each_write_has_its_own_now(spark, tmp_path):
+    pq.write_table(pa.table({"text": ["a"]}), tmp_path / "in")
+    table = spark.read.parquet(str(tmp_path / "in")).selectExpr("text", "now() AS at")
+    for _ in range(2):
+        start = datetime.datetime.now(datetime.UTC)
+        spark_write_tfrecord(table, tmp_path / "out", mode="overwrite")
+        assert column(tmp_path / "out", "at")[0] >= start
+
+
+def test_a_table_cached_after_one_write_gives_its_cached_rows_to_the_next(spark, tmp_path):
+    pq.write_table(pa.table({"text": ["old"]}), tmp_path / "in")
+    table = spark.read.parquet(str(tmp_path / "in"))
+    spark_write_tfrecord(table, tmp_path / "out")
+    table.cache().count()
+    pq.write_table(pa.table({"text": ["new"]}), tmp_path / "in")
+    assert as_spark_gives_it(table, tmp_path / "out") == [{"text": "old"}]
+    table.unpersist()

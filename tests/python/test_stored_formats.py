@@ -39,3 +39,10 @@ def test_version_1_reads_whole(name):
     assert found.schema == TABLE.schema
     assert sorted(found.to_pylist(), key=str) == sorted(TABLE.to_pylist(), key=str)
     assert tfrecord_info(STORED / "v1" / name).records == 2
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", ["partition-written-anew", "partition-overwritten"])
+def test_version_1_reads_whole_after_one_partition_was_replaced(name):
+    """Day 2 was removed and appended again, or overwritten through its own folder."""
+    assert read_tfrecord(STORED / "v1" / name).to_pydict() == {"day": [1, 2], "x": [1, 20]}

@@ -1,4 +1,4 @@
-"""Shards and manifests changed behind our back: counts and values stay those of the files."""
+"""Shards and manifests changed behind our back: the rows are the files' own, or an error."""
 
 import random
 import shutil
@@ -15,6 +15,7 @@ from sparktfrecord import (
     tfrecord_spec,
     write_tfrecord,
 )
+from sparktfrecord.errors import RecordError
 
 
 def add(folder, pick):
@@ -79,18 +80,30 @@ def test_every_reader_agrees_with_tensorflow(seed, tmp_path):
     for start in (0, 10):
         table = {"x": range(start, start + 7), "tokens": [[start, 1]] * 7}
         write_tfrecord(table, tmp_path, mode="append", max_records_per_file=3)
+    written = {file: file.read_bytes() for file in shards(tmp_path)}
+    manifests = {file.read_bytes() for file in tmp_path.glob(".*")}
     for change in [CHANGES[seed % len(CHANGES)], *pick.sample(CHANGES, seed // len(CHANGES))]:
         change(tmp_path, pick)
 
     expected = [(row["x"][0], row.get("tokens")) for row in examples(tmp_path)]
-    assert [(row["x"], row["tokens"]) for row in read_tfrecord(tmp_path).to_pylist()] == expected
-    info = tfrecord_info(tmp_path)
+    found = read_tfrecord(tmp_path, on_error="skip").to_pylist()
+    assert [(row["x"], row["tokens"]) for row in found] == expected
+    info = tfrecord_info(tmp_path, on_error="skip")
     missing = sum(tokens is None for _, tokens in expected) / len(expected)
     assert info.records == len(expected)
     assert {one.name: one.missing for one in info.features} == pytest.approx(
         {"x": 0, "tokens": missing}
     )
 
+    has_manifests = manifests <= {file.read_bytes() for file in tmp_path.glob(".*")}
+    if not has_manifests or any(
+        not one.exists() or one.read_bytes() != written[one] for one in written
+    ):
+        for read in (read_tfrecord, tfrecord_info, tfrecord_spec, tfrecord_batches):
+            with pytest.raises(RecordError):
+                read(tmp_path)
+        return
+    assert read_tfrecord(tmp_path).to_pylist() == found
     filled = [tokens or [] for _, tokens in expected]
     (records,) = tfrecord_dataset(tmp_path).batch(100)
     parsed = tf.io.parse_example(records, tfrecord_spec(tmp_path))

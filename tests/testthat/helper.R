@@ -36,6 +36,12 @@ test_connection <- function() {
   shared$sc
 }
 
+local_setting <- function(sc, name, value, envir = parent.frame()) {
+  conf <- sparklyr::invoke(sparklyr::spark_session(sc), "conf")
+  sparklyr::invoke(conf, "set", name, value)
+  withr::defer(sparklyr::invoke(conf, "unset", name), envir)
+}
+
 round_trip <- function(x, ...) {
   path <- local_path()
   write_tfrecord(x, path, ...)

@@ -111,3 +111,13 @@ test_that("fit() runs, is interrupted and exits, in any attach order", {
     expect_equal(in_new_session(script, order), list(TRUE, "interrupted"))
   }
 })
+
+test_that("the cache of spark_batches() is its owner's alone", {
+  sc <- test_connection()
+  skip_without_python("tensorflow")
+  skip_on_os("windows")
+  folder <- withr::local_tempdir()
+  batches <- spark_batches(sparklyr::sdf_len(sc, 3), cache_dir = folder)
+  expect_equal(format(file.mode(list.files(folder, full.names = TRUE))), "700")
+  expect_length(batches, 1)
+})

@@ -116,3 +116,43 @@ test_that("other tools' files read as TensorFlow parses them", {
   expect_error(read_tfrecord(other), "ByteArray")
   expect_length(read_tfrecord(other, record_type = "ByteArray")$byteArray, 2)
 })
+
+test_that("a lost shard is damage, and what is left can be read", {
+  skip_without_python()
+  path <- local_path()
+  write_tfrecord(iris, path, max_records_per_file = 50)
+  shards <- list.files(path, full.names = TRUE)
+  unlink(shards[[1]])
+  expect_error(read_tfrecord(path), "is missing")
+  file.create(shards[[1]])
+  expect_error(tfrecord_info(path), class = "sparktfrecord_error_record")
+  expect_warning(left <- read_tfrecord(path, on_error = "skip"), "Skipped 50")
+  expect_equal(left$Species, iris$Species[51:150])
+})
+
+test_that("shards that were copied without their manifest say so", {
+  skip_without_python()
+  path <- local_path()
+  write_tfrecord(iris, path)
+  copy <- withr::local_tempdir()
+  file.copy(list.files(path, full.names = TRUE), copy)
+  expect_error(read_tfrecord(copy), "is missing. Copy the whole folder")
+})
+
+test_that("a file that is replaced under a reader is an error", {
+  skip_without_python()
+  path <- local_path("one.tfrecord")
+  write_tfrecord(data.frame(x = 1:3), path)
+  next_batch <- read_tfrecord(path, batch_size = 1)
+  write_tfrecord(data.frame(x = 4:6), path, mode = "overwrite")
+  expect_error(next_batch(), "has changed since it was opened")
+})
+
+test_that("globs give each file once, and miss no name in silence", {
+  skip_without_python()
+  path <- local_path()
+  write_tfrecord(data.frame(day = 1:3, x = 1:3), path, partition_by = "day")
+  overlapping <- file.path(path, c("day=[12]", "day={2,3}"))
+  expect_equal(read_tfrecord(overlapping)$x, 1:3)
+  expect_error(read_tfrecord(file.path(path, "day={1,9}")), "day=9 does not")
+})

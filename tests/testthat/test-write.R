@@ -118,3 +118,46 @@ test_that("text and times do not depend on the locale or time zone", {
   })
   expect_equal(read_tfrecord(path), x)
 })
+
+test_that("partitions are replaced by a mode, or through their folder", {
+  skip_without_python()
+  path <- local_path()
+  write_tfrecord(data.frame(day = 1:3, x = 1:3), path, partition_by = "day")
+  write_tfrecord(
+    data.frame(day = 3L, x = 30L), path,
+    mode = "overwrite_partitions", partition_by = "day"
+  )
+  first <- file.path(path, "day=1")
+  write_tfrecord(data.frame(x = 10L), first, mode = "overwrite")
+  expect_equal(read_tfrecord(path), tibble::tibble(day = 1:3, x = c(10, 2, 30)))
+})
+
+test_that("a URI that cannot be followed never becomes a local folder", {
+  skip_without_python()
+  withr::local_dir(withr::local_tempdir())
+  expect_error(write_tfrecord(iris, "dbfs:/x"), "is not supported")
+  expect_error(write_tfrecord(iris, "s3:/bucket/x"), "names no bucket")
+  expect_length(list.files(), 0)
+})
+
+test_that("an append must fit another tool's files", {
+  skip_without_python()
+  path <- local_path()
+  write_tfrecord(data.frame(x = 1L), file.path(path, "theirs.tfrecord"))
+  unlink(list.files(path, "json$", all.files = TRUE, full.names = TRUE))
+  expect_error(
+    write_tfrecord(data.frame(x = "a"), path, mode = "append"),
+    "holds it as int64 values",
+    class = "sparktfrecord_error_schema"
+  )
+})
+
+test_that("seconds as doubles are refused, or kept by their column's name", {
+  skip_without_python()
+  x <- tibble::tibble(time = 1.7e9 + c(0:58, 59.5), share = 0.1)
+  expect_error(round_trip(x), class = "sparktfrecord_error_data_loss")
+  found <- round_trip(x, doubles = c(time = "exact"))
+  expect_identical(found$time, x$time)
+  expect_false(identical(found$share, x$share))
+  expect_error(round_trip(x, doubles = c("round", time = "exact")), "named by")
+})

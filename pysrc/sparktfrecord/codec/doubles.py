@@ -1,7 +1,9 @@
 """Rounding doubles and decimals to float32, and noticing when that is more than rounding."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+import math
+import struct
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from decimal import Decimal
 
 import numpy as np
@@ -12,61 +14,97 @@ from sparktfrecord.codec.kernels.encode import narrow_doubles
 from sparktfrecord.errors import DataLossError
 
 _LARGEST_EXACT_WHOLE_DOUBLE = 2.0**53
+_MAX_SHARE_OF_RANGE = 1e-3
+_DOUBLE, _INT64 = struct.Struct("d"), struct.Struct("q")
+_REMEDY = 'doubles = "exact" to keep the values, or doubles = "round" to accept that.'
 
 
 @dataclass
 class Rounding:
-    """What rounding did to each feature.
+    """What rounding did to the finite values of one feature.
 
-    Whether a column holds only whole numbers is known only at its end, so tasks report
-    this and the driver judges it before publishing.
+    It can be judged only at the column's end, so tasks report this to the driver.
     """
 
-    is_checked: bool = True
-    with_fractions: set[str] = field(default_factory=set)
-    changes: dict[str, tuple[int, int]] = field(default_factory=dict)
+    moved: int = 0
+    moved_whole: int = 0
+    longest_move: float = 0.0
+    least: float = math.inf
+    greatest: float = -math.inf
+    # A whole number that moved: before, and after.
+    example: tuple[int, int] | None = None
 
-    def narrow(self, values: pa.Array, name: str) -> np.ndarray:
-        """Return `values`, which are doubles or decimals, as float32 with NaN for null."""
-        is_decimal = pa.types.is_decimal(values.type)
-        widened = values.cast(pa.float64()) if is_decimal else values
-        doubles = fixed_width_values(
-            widened.fill_null(np.nan) if widened.null_count else widened, np.float64
-        )
-        # Numba would compile a second kernel for writable input.
-        doubles.flags.writeable = False
-        floats = np.empty(len(doubles), np.float32)
-        has_fraction, overflowed, changed = narrow_doubles(doubles, floats)
-        if not self.is_checked:
-            return floats
-        if overflowed:
-            culprit = doubles[np.isinf(floats) & np.isfinite(doubles)][0]
-            raise DataLossError(
-                f'Column "{name}" holds {culprit:g}, which would become infinite as a 32-bit '
-                'float. Use doubles = "exact" to keep it, or doubles = "round" to accept that.'
-            )
-        if has_fraction:
-            self.with_fractions.add(name)
-        elif (changed or is_decimal) and name not in self.changes:
-            suspects = np.isfinite(doubles) & (floats != doubles)
-            if is_decimal:
-                suspects |= np.abs(doubles) >= _LARGEST_EXACT_WHOLE_DOUBLE
-            for index in np.flatnonzero(suspects):
-                before, after = Decimal(values[index].as_py()), int(floats[index])
-                if before != after:
-                    self.changes[name] = int(before), after
-                    break
+    def add(self, other: "Rounding") -> None:
+        self.moved += other.moved
+        self.moved_whole += other.moved_whole
+        self.longest_move = max(self.longest_move, other.longest_move)
+        self.least, self.greatest = min(self.least, other.least), max(self.greatest, other.greatest)
+        self.example = self.example or other.example
+
+    @property
+    def changed_whole_number(self) -> tuple[int, int] | None:
+        """An example, if most of the values that moved are whole, as IDs and times are."""
+        return self.example if 2 * self.moved_whole > self.moved else None
+
+
+def narrow(values: pa.Array, name: str, rounding: Rounding | None) -> np.ndarray:
+    """Return doubles or decimals as float32, with NaN for null. Given `rounding`, check them."""
+    is_decimal = pa.types.is_decimal(values.type)
+    widened = values.cast(pa.float64()) if is_decimal else values
+    doubles = fixed_width_values(
+        widened.fill_null(np.nan) if widened.null_count else widened, np.float64
+    )
+    # Numba would compile a second kernel for writable input.
+    doubles.flags.writeable = False
+    floats = np.empty(len(doubles), np.float32)
+    moved, moved_whole, *in_order = narrow_doubles(doubles, floats)
+    if rounding is None or in_order[1] > in_order[2]:
         return floats
+    longest_move, least, greatest = map(_from_order, in_order)
+    found = Rounding(moved, moved_whole, longest_move, least, greatest)
+    if math.isinf(found.longest_move):
+        culprit = doubles[np.isinf(floats) & np.isfinite(doubles)][0]
+        raise DataLossError(
+            f'Column "{name}" holds {culprit:g}, which would become infinite as a 32-bit '
+            'float. Use doubles = "exact" to keep it, or doubles = "round" to accept that.'
+        )
+    if moved_whole and rounding.example is None:
+        index = np.argmax(
+            np.isfinite(doubles) & (floats != doubles) & (np.floor(doubles) == doubles)
+        )
+        found.example = int(values[index].as_py()), int(floats[index])
+    if is_decimal and max(-found.least, found.greatest) >= _LARGEST_EXACT_WHOLE_DOUBLE:
+        # Such a decimal may have moved on its way to a double, and no further.
+        is_suspect = (np.abs(doubles) >= _LARGEST_EXACT_WHOLE_DOUBLE) & (floats == doubles)
+        for index in np.flatnonzero(is_suspect):
+            before, after = Decimal(values[index].as_py()), int(floats[index])
+            if before != after:
+                found.add(Rounding(1, 1, example=(int(before), after)))
+    rounding.add(found)
+    return floats
 
 
-def refuse_changed_whole_numbers(parts: Iterable[Rounding]) -> None:
-    parts = list(parts)
-    with_fractions = set().union(*(part.with_fractions for part in parts))
+def refuse_changed_values(parts: Iterable[Mapping[str, Rounding]]) -> None:
+    merged: dict[str, Rounding] = {}
     for part in parts:
-        for name, (before, after) in part.changes.items():
-            if name not in with_fractions:
-                raise DataLossError(
-                    f'Column "{name}" holds whole numbers that a 32-bit float would change: '
-                    f"{before} would become {after}. Cast it to a 64-bit integer, or use "
-                    'doubles = "exact" to keep the values, or doubles = "round" to accept that.'
-                )
+        for name, rounding in part.items():
+            merged.setdefault(name, Rounding()).add(rounding)
+    for name, rounding in merged.items():
+        if example := rounding.changed_whole_number:
+            raise DataLossError(
+                f'Column "{name}" holds whole numbers that a 32-bit float would change: '
+                f"{example[0]} would become {example[1]}. Cast it to a 64-bit integer, or use "
+                f"{_REMEDY}"
+            )
+        spread = rounding.greatest - rounding.least
+        if spread > 0 and rounding.longest_move > _MAX_SHARE_OF_RANGE * spread:
+            raise DataLossError(
+                f'Column "{name}" varies too little for a 32-bit float: its values lie between '
+                f"{rounding.least!r} and {rounding.greatest!r}, and rounding would move one by "
+                f"{rounding.longest_move:.3g}. Subtract an offset from it, or use {_REMEDY}"
+            )
+
+
+def _from_order(bits: int) -> float:
+    """Undo the kernel's `_in_order`."""
+    return float(_DOUBLE.unpack(_INT64.pack(bits if bits >= 0 else bits ^ (2**63 - 1)))[0])

@@ -1,6 +1,6 @@
 """Arrow batches to framed records."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +17,7 @@ from sparktfrecord.errors import DataLossError, LimitError
 from sparktfrecord.limits import MAX_FACTOR_LEVELS, MAX_RECORD_BYTES
 from sparktfrecord.schema.layout import BYTE_ARRAY, SEQUENCE_EXAMPLE, Feature, Kind, Layout
 from sparktfrecord.schema.profile import Profile
+from sparktfrecord.schema.types import is_wide_number
 
 # Small enough to still be in the processor's cache when it is written or compressed.
 _OUTPUT_BYTES = 1 << 19
@@ -25,10 +26,17 @@ _OUTPUT_BYTES = 1 << 19
 class Encoder:
     """Encodes batches of one layout, and profiles the features as they pass."""
 
-    def __init__(self, layout: Layout, check_rounding: bool = True) -> None:
+    def __init__(self, layout: Layout, unchecked_columns: Collection[str] = ()) -> None:
+        """The doubles of `unchecked_columns` are rounded whatever that does to them."""
         self.layout = layout
         self.profiles = {feature.name: Profile() for feature in layout.features}
-        self.rounding = Rounding(check_rounding)
+        self.rounding = {
+            feature.name: Rounding()
+            for column in layout.stored_columns
+            if column.name not in unchecked_columns and not column.exact
+            for feature in column.features
+            if is_wide_number(feature.type)
+        }
         self._keys = {key: _key_buffer(key) for column in layout.columns for key in column.keys}
         self._dictionaries: dict[str, pa.Array] = {}
         self._out = np.empty(_OUTPUT_BYTES + SLACK_BYTES, np.uint8)
@@ -69,7 +77,7 @@ class Encoder:
         self.profiles[feature.name].add(leaf.profile(rows))
 
         key = self._keys[feature.name]
-        values, byte_offsets = wire_values(leaf.values, feature, self.rounding)
+        values, byte_offsets = wire_values(leaf.values, feature, self.rounding.get(feature.name))
         if not leaf.offsets or self.layout.is_feature_list(feature):
             sources.add(feature.kind, key, leaf.present, values, byte_offsets, *leaf.offsets)
             return

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from sparktfrecord.codec.buffers import bytes_and_offsets, fixed_width_values
-from sparktfrecord.codec.doubles import Rounding
+from sparktfrecord.codec.doubles import Rounding, narrow
 from sparktfrecord.codec.flatten import null_in_array
 from sparktfrecord.errors import DataLossError
 from sparktfrecord.schema.layout import Feature, Kind
@@ -14,7 +14,7 @@ DECIMAL_NAN = "NaN"
 
 
 def wire_values(
-    values: pa.Array, feature: Feature, rounding: Rounding
+    values: pa.Array, feature: Feature, rounding: Rounding | None
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """Return the values and, for bytes, their offsets."""
     data_type = feature.type
@@ -25,7 +25,7 @@ def wire_values(
     if pa.types.is_decimal(data_type) and values.type != data_type:
         values = values.cast(data_type)
     if feature.kind == Kind.FLOAT:
-        return rounding.narrow(values, feature.name), None
+        return narrow(values, feature.name, rounding), None
     if pa.types.is_float64(data_type):
         doubles = fixed_width_values(values.fill_null(np.nan), np.float64)
         return doubles.view(np.uint8), np.arange(len(doubles) + 1) * doubles.itemsize

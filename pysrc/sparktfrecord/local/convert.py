@@ -1,25 +1,31 @@
-"""Parquet to TFRecord and back, streaming."""
+"""Parquet and TFRecord to either, streaming."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from sparktfrecord.arguments import choice, quoted
+from sparktfrecord.arguments import quoted
 from sparktfrecord.errors import ArgumentError, PathError, PathExistsError
 from sparktfrecord.local.read import stream_batches
 from sparktfrecord.local.write import write_tfrecord
+from sparktfrecord.schema.layout import Layout
 from sparktfrecord.storage.batches import filled
-from sparktfrecord.storage.control import STAGING, control_file, new_write_id
-from sparktfrecord.storage.dataset import Dataset, open_dataset
+from sparktfrecord.storage.dataset import open_dataset
 from sparktfrecord.storage.listing import list_shards
-from sparktfrecord.storage.locations import Location, Resolver
+from sparktfrecord.storage.locations import Location
 from sparktfrecord.storage.parquet_files import ParquetFiles, is_parquet
-from sparktfrecord.storage.write_options import ERROR, IGNORE, OVERWRITE
+from sparktfrecord.storage.transaction import Transaction
+from sparktfrecord.storage.uris import Resolver
+from sparktfrecord.storage.write_options import ERROR, IGNORE, OVERWRITE, check_mode
 
 _BATCH_BYTES = 8 << 20
 _ROW_GROUP_BYTES = 64 << 20
+_TFRECORD_NAME = re.compile(r".*\.tfrec(ords?)?(\.\w+)?")
+_PARQUET_NAME = re.compile(r".*\.(parquet|parq|pq)")
+_OTHER_NAME = re.compile(r".*\.(arrow|avro|csv|feather|jsonl?|ndjson|orc|tsv|txt|xlsx)(\.\w+)?")
 
 
 def convert_files(
@@ -32,60 +38,85 @@ def convert_files(
     on_error: str,
     writing: dict[str, Any],
 ) -> int:
-    """Return the number of rows written."""
-    if not is_parquet(list_shards(Resolver().all(sources))[0].location):
-        if writing:
-            raise ArgumentError(f"{quoted(list(writing))} applies only when writing TFRecord.")
-        dataset = open_dataset(sources, schema, record_type, columns, on_error)
-        return _write_parquet(dataset, Resolver().one(target), mode)
-    if schema is not None or target.lower().endswith(".parquet"):
+    """Return the number of rows written. A target's name gives its format, or else it changes."""
+    location = Resolver().one(target)
+    name = location.name.lower()
+    if _OTHER_NAME.fullmatch(name):
         raise ArgumentError(
-            "The sources are Parquet already. Name a TFRecord target, and no schema."
+            f'{target} names a format that cannot be written. End it in ".tfrecord", '
+            '".tfrecord.gz" or ".parquet", or name a folder.'
         )
-    files = ParquetFiles(sources)
-    layout, rows = files.layout(columns or files.schema.names), 0
+    is_from_parquet = is_parquet(list_shards(Resolver().all(sources))[0])
+    is_to_parquet = _PARQUET_NAME.fullmatch(name) or not (
+        is_from_parquet or _TFRECORD_NAME.fullmatch(name)
+    )
+    if is_to_parquet and writing:
+        raise ArgumentError(f"{quoted(list(writing))} applies only when writing TFRecord.")
+    if is_from_parquet:
+        if schema is not None or on_error != "stop":
+            raise ArgumentError("`schema` and `on_error` apply only when reading TFRecord.")
+        files = ParquetFiles(sources)
+        layout = files.layout(columns or files.schema.names)
+        batches = files.batches(layout, files.groups, _BATCH_BYTES)
+    else:
+        dataset = open_dataset(sources, schema, record_type, columns, on_error)
+        layout, batches = dataset.description.layout, stream_batches(dataset)
+        writing = _as_stored(layout) | writing
+    rows = 0
 
     def counted() -> Iterator[pa.RecordBatch]:
         nonlocal rows
-        for batch in files.batches(layout, files.groups, _BATCH_BYTES):
+        for batch in batches:
             rows += batch.num_rows
             yield batch
 
-    table = pa.RecordBatchReader.from_batches(layout.schema, counted())
-    write_tfrecord(table, target, record_type or "Example", mode, **writing)
+    if is_to_parquet:
+        _write_parquet(layout.schema, counted(), location, mode)
+    else:
+        table = pa.RecordBatchReader.from_batches(layout.schema, counted())
+        write_tfrecord(table, target, record_type or layout.record_type, mode, **writing)
     return rows
 
 
-def _write_parquet(dataset: Dataset, target: Location, mode: str) -> int:
-    mode = choice("mode", mode, (ERROR, OVERWRITE, IGNORE))
-    is_folder = not target.name.lower().endswith(".parquet")
-    file = target / "part-00000.parquet" if is_folder else target
-    names = {entry.base_name for entry in target.entries()} if is_folder else set()
-    others = {name for name in names - {file.name} if not name.startswith(".")}
-    if file.exists() or others:
-        if mode == IGNORE:
-            return 0
+def _as_stored(layout: Layout) -> dict[str, Any]:
+    """Return the options that store columns as they were. Other doubles are rounded already."""
+    return {
+        "doubles": {
+            column.name: "exact" if column.exact else "round" for column in layout.stored_columns
+        },
+        "vectors": "sparse" if any(column.sparse for column in layout.columns) else "dense",
+    }
+
+
+def _write_parquet(
+    schema: pa.Schema, batches: Iterable[pa.RecordBatch], target: Location, mode: str
+) -> None:
+    mode = check_mode(mode, (ERROR, OVERWRITE, IGNORE))
+    file = target if _PARQUET_NAME.fullmatch(target.name.lower()) else target / "part-00000.parquet"
+
+    def is_wanted() -> bool:
+        names = [entry.base_name for entry in target.entries()] if file != target else []
+        others = [name for name in names if name != file.name and not name.startswith(".")]
+        if not others and not file.exists():
+            return True
         if mode == ERROR:
             raise PathExistsError(f"{target} already exists. Use --mode overwrite, or a new path.")
-        if others:
-            raise PathError(
-                f"Refusing to overwrite {target}, which holds {quoted(sorted(others))}."
-            )
-    draft, rows = control_file(file.parent, new_write_id(file.name), STAGING), 0
-    file.parent.make_folder()
-    try:
-        schema = dataset.description.layout.schema
+        if mode == OVERWRITE and others:
+            raise PathError(f"Refusing to overwrite {target}, which holds {quoted(others)}.")
+        return mode == OVERWRITE
+
+    if not is_wanted():
+        return
+    with Transaction(file, is_folder=False) as transaction:
+        staged = transaction.staging / "rows"
         with (
             file.explained("write"),
-            draft.create() as out,
-            pq.ParquetWriter(out, schema) as writer,
+            staged.create() as out,
+            pq.ParquetWriter(out, schema, write_page_checksum=True) as writer,
         ):
-            for group in map(
-                pa.Table.from_batches, filled(stream_batches(dataset), _ROW_GROUP_BYTES)
-            ):
+            for group in map(pa.Table.from_batches, filled(batches, _ROW_GROUP_BYTES)):
                 writer.write_table(group, row_group_size=group.num_rows)
-                rows += group.num_rows
-        draft.move_to(file)
-    finally:
-        draft.delete()
-    return rows
+        with transaction.turn() as names:
+            if is_wanted():
+                replaces = [file.name] if mode == OVERWRITE and file.name in names else []
+                transaction.commit_in_place({file.name: staged.name}, replaces)

@@ -10,8 +10,9 @@ from sparktfrecord.schema.profile import Description, Extent
 from sparktfrecord.schema.types import type_name
 from sparktfrecord.storage.dataset import Dataset, open_dataset, report_skipped
 from sparktfrecord.storage.listing import compressions
-from sparktfrecord.storage.locations import PathLike, Paths, Resolver
 from sparktfrecord.storage.scan import scan
+from sparktfrecord.storage.transaction import Transaction
+from sparktfrecord.storage.uris import PathLike, Paths, Resolver
 from sparktfrecord.storage.workers import Workers
 
 _MOST_FEATURES_SHOWN = 50
@@ -137,5 +138,8 @@ def tfrecord_schema(path: Paths, file: PathLike | None = None) -> Any:
     schema = to_metadata(open_dataset(path).description)
     if file is not None:
         target = Resolver().one(file)
-        target.write_bytes(dump_metadata(schema, not target.name.endswith(_BINARY_SCHEMA_SUFFIXES)))
+        content = dump_metadata(schema, not target.name.endswith(_BINARY_SCHEMA_SUFFIXES))
+        with Transaction(target, is_folder=False) as transaction, transaction.turn() as names:
+            (transaction.staging / "schema").write_bytes(content)
+            transaction.commit_in_place({target.name: "schema"}, list({target.name} & set(names)))
     return schema

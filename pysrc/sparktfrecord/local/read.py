@@ -8,10 +8,10 @@ import pyarrow as pa
 from sparktfrecord.arguments import count
 from sparktfrecord.storage.batches import exact_batches, first_rows
 from sparktfrecord.storage.dataset import Dataset, open_dataset, report_skipped
-from sparktfrecord.storage.locations import Paths
 from sparktfrecord.storage.runs import Skipped, Stretch
 from sparktfrecord.storage.stretches import divide_shards, stretches_of
 from sparktfrecord.storage.table_reader import read_batches
+from sparktfrecord.storage.uris import Paths
 from sparktfrecord.storage.workers import Workers
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from sparktfrecord.errors import ArgumentError, SchemaError
+from sparktfrecord.local.dicts import batches_of_rows, column_to_arrow, is_row, table_of_columns
 
 _PANDAS_ROWS_AT_ONCE = 1 << 17
 
@@ -23,7 +24,7 @@ def as_batches(table: Any) -> tuple[pa.Schema, Iterator[pa.RecordBatch], int | N
         parts = (part.to_arrow() for part in table.collect_batches())
         return schema, _chained(schema, parts), None
     if isinstance(table, Mapping):
-        table = pa.table(table)
+        table = table_of_columns(table)
     if _is_instance(table, "pyarrow.dataset", "Dataset"):
         table = table.scanner(batch_readahead=1, fragment_readahead=1)
     if _is_instance(table, "pyarrow.dataset", "Scanner"):
@@ -38,11 +39,13 @@ def as_batches(table: Any) -> tuple[pa.Schema, Iterator[pa.RecordBatch], int | N
     if isinstance(table, Iterable) and not isinstance(table, str | bytes):
         rest = iter(table)
         if (first := next(rest, None)) is not None:
+            if is_row(first):
+                return batches_of_rows(itertools.chain([first], rest))
             schema, head, _ = as_batches(first)
             return schema, itertools.chain(head, _chained(schema, rest)), None
     raise ArgumentError(
-        "`x` must be an Arrow, pandas or Polars table, a dict of columns, or one or more of "
-        f"those in turn, not {type(table).__name__}."
+        "`x` must be an Arrow, pandas or Polars table, a dict of columns, one or more of "
+        f"those in turn, or dicts of one row each, not {type(table).__name__}."
     )
 
 
@@ -73,14 +76,16 @@ def _pandas_batches(frame: Any) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
     columns = [frame.iloc[:, position] for position in range(len(names))]
     # Python objects show their common type only when all of them have been seen.
     whole = {
-        position: _to_arrow(name, column)
+        position: column_to_arrow(name, column, from_pandas=True)
         for position, (name, column) in enumerate(zip(names, columns, strict=True))
         if column.dtype == object
     }
 
     def rows(start: int, stop: int) -> pa.Table:
         arrays = [
-            whole[at][start:stop] if at in whole else _to_arrow(names[at], column.iloc[start:stop])
+            whole[at][start:stop]
+            if at in whole
+            else column_to_arrow(names[at], column.iloc[start:stop], from_pandas=True)
             for at, column in enumerate(columns)
         ]
         return pa.Table.from_arrays(arrays, names=names)
@@ -88,12 +93,3 @@ def _pandas_batches(frame: Any) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
     starts = range(0, len(frame), _PANDAS_ROWS_AT_ONCE)
     parts = (rows(start, start + _PANDAS_ROWS_AT_ONCE) for start in starts)
     return rows(0, 0).schema, (batch for part in parts for batch in part.to_batches())
-
-
-def _to_arrow(name: str, column: Any) -> pa.Array:
-    try:
-        return pa.array(column, from_pandas=True)
-    except (pa.ArrowException, OverflowError) as error:
-        raise SchemaError(
-            f'Column "{name}" has no one Arrow type: {error}. Convert its values to one type.'
-        ) from None

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from sparktfrecord.schema.layout import check_record_type
 from sparktfrecord.storage.listing import Shard, list_shards
-from sparktfrecord.storage.locations import Paths, Resolver
 from sparktfrecord.storage.scan import Scan, scan
+from sparktfrecord.storage.uris import Paths, Resolver
 from sparktfrecord.storage.workers import Workers
 
 
@@ -14,7 +14,7 @@ class Report:
     files: int
     records: int
     damaged: int
-    # The first damage in each file that has any.
+    # The first damage in each file that has any, and each manifest that is lost.
     problems: list[str]
 
     def __str__(self) -> str:
@@ -34,9 +34,12 @@ def verify_tfrecord(path: Paths, record_type: str | None = None) -> Report:
 
     scans = Workers(shards).map(check, shards)
     damage = [one.skipped for one in scans if one.skipped.records]
+    # One line for each manifest, however many shards it has left behind.
+    lost = {shard.lost_manifest: shard.location for shard in shards if shard.lost_manifest}
     return Report(
         len(shards),
         sum(one.survey.records for one in scans),
         sum(one.records for one in damage),
-        [f"{one.place}: {one.reason}" for one in damage],
+        [f"{one.place}: {one.reason}" for one in damage]
+        + [f"{file}: its manifest {problem}" for problem, file in lost.items()],
     )

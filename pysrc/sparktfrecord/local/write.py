@@ -11,10 +11,11 @@ from sparktfrecord.errors import ArgumentError
 from sparktfrecord.local.tables import as_batches
 from sparktfrecord.progress import progress_bar
 from sparktfrecord.storage.batches import rebatch
-from sparktfrecord.storage.commit import SingleFileWrite, Write
 from sparktfrecord.storage.compression import SUFFIXES, check_compression
-from sparktfrecord.storage.locations import Location, PathLike, Resolver
-from sparktfrecord.storage.write_options import write_options
+from sparktfrecord.storage.locations import Location
+from sparktfrecord.storage.uris import PathLike, Resolver
+from sparktfrecord.storage.write import Write
+from sparktfrecord.storage.write_options import Doubles, write_options
 
 _PROGRESS_STEP_BYTES = 64 << 20
 
@@ -28,7 +29,7 @@ def write_tfrecord(
     compression: str | None = None,
     partition_by: str | Iterable[str] | None = None,
     max_records_per_file: int | None = None,
-    doubles: str = "check",
+    doubles: Doubles = "check",
     vectors: str = "dense",
     progress: bool | None = None,
 ) -> None:
@@ -36,22 +37,23 @@ def write_tfrecord(
 
     Args:
         x: An Arrow, pandas or Polars table, an Arrow stream or dataset, a dict of columns,
-            or an iterable of such tables.
+            or an iterable of such tables; or a list or generator of dicts, one for each row.
         path: A folder for shards; or one file, if it ends in ".tfrecord" or ".tfrecord.gz".
         record_type: "Example", "SequenceExample", or "ByteArray" for one column of records
             that are already serialized.
         mode: What to do if `path` holds data: "error" (the default), "append", "overwrite"
-            or "ignore".
+            or "ignore"; or "overwrite_partitions" to replace only the partitions that `x` has.
         compression: "none", "gzip" or "zlib". The default is what a single file's name says,
             and none for a folder.
         partition_by: Columns that become `name=value` folders.
         max_records_per_file: Start a new shard after this many records.
-        doubles: "check" rounds doubles and decimals to 32 bits, but refuses to overflow or to
-            change a column of whole numbers. "round" accepts that. "exact" stores them as bytes.
+        doubles: "check" rounds doubles and decimals to 32 bits, but refuses to overflow, to
+            change whole numbers, or to blur a column that varies little. "round" accepts that.
+            "exact" stores them as bytes. One value, or a dict by column.
         vectors: Store Spark ML vectors "dense", or "sparse" as indices and values.
         progress: Show a bar for a long write. By default, on a terminal only.
     """
-    target = Resolver().one(path)
+    target = Resolver().one(path, for_writing=True)
     named_compression = _single_file_compression(target)
     if named_compression and compression and check_compression(compression) != named_compression:
         raise ArgumentError(
@@ -69,10 +71,10 @@ def write_tfrecord(
         doubles=doubles,
         vectors=vectors,
     )
-    write = SingleFileWrite(target, options) if named_compression else Write(target, options)
+    write = Write(target, options, is_folder=not named_compression)
     if not write.is_wanted():
         return
-    with write, progress_bar("Writing", "rows", rows, progress) as bar:
+    with write.transaction, progress_bar("Writing", "rows", rows, progress) as bar:
         write.publish_tasks([write.stage(_counted(batches, bar))])
 
 

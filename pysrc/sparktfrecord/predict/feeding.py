@@ -121,7 +121,7 @@ def _examples(feed: Feed, batch: pa.RecordBatch) -> pa.Array:
             list_array(leaf.row_starts()[-1], values, leaf.present) if is_array else values
         )
     table = pa.record_batch(arrays)
-    encoder = Encoder(layout_for(table.schema, str(feed.port.record_type)), check_rounding=False)
+    encoder = Encoder(layout_for(table.schema, str(feed.port.record_type)), table.schema.names)
     return pa.concat_arrays([records.payloads() for records in encoder.encode(table)])
 
 

@@ -21,7 +21,7 @@ from sparktfrecord.predict.scorer import Scorer
 from sparktfrecord.predict.sharded_output import ShardedOutput
 from sparktfrecord.progress import progress_bar
 from sparktfrecord.storage.listing import list_shards
-from sparktfrecord.storage.locations import PathLike, Paths, Resolver
+from sparktfrecord.storage.uris import PathLike, Paths, Resolver
 from sparktfrecord.storage.workers import Workers
 
 _TASK_BYTES = 512 << 20
@@ -102,9 +102,10 @@ def batch_predict(
         if clashes := [key for key in keys if key in scorer.schema.names]:
             raise SchemaError(f"The model has an output named as the key {quoted(clashes)} is.")
 
-        result_prefix = resolver.one(output_result_prefix)
+        result_prefix = resolver.one(output_result_prefix, for_writing=True)
         error_prefix = result_prefix.parent / f"{result_prefix.name}_errors"
-        error_prefix = resolver.one(output_error_prefix) if output_error_prefix else error_prefix
+        if output_error_prefix:
+            error_prefix = resolver.one(output_error_prefix, for_writing=True)
         results = ShardedOutput(result_prefix, RESULT_SUFFIXES[result_format])
         errors = ShardedOutput(error_prefix)
         if error_prefix == result_prefix or any(
@@ -129,14 +130,20 @@ def _published(
 ) -> Summary:
     staged = [outcome.name for outcome in outcomes]
     scored, failed = sum(one.results for one in outcomes), sum(one.errors for one in outcomes)
-    error_files = errors.publish(staged if failed or always_writes_errors else [])
+    staged_errors = staged if failed or always_writes_errors else []
     if failed and not scored:
         first = next(outcome.first_error for outcome in outcomes if outcome.errors)
         raise RecordError(
-            f"All {failed:,} records failed, starting with {first} See {error_files[0]}."
+            f"All {failed:,} records failed, starting with {first} "
+            f"See {errors.publish(staged_errors)[0]}."
         )
     header = csv_header(scoring.schema) if scoring.result_format == CSV else None
-    return Summary(scored + failed, scored, failed, results.publish(staged, header), error_files)
+    result_files: list[str] = []
+    # Inside the errors' commit, so that a failure leaves the old files of both.
+    error_files = errors.publish(
+        staged_errors, before_commit=lambda: result_files.extend(results.publish(staged, header))
+    )
+    return Summary(scored + failed, scored, failed, result_files, error_files)
 
 
 def _split_patterns(patterns: Paths) -> Paths:

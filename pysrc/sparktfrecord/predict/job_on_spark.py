@@ -12,8 +12,9 @@ from sparktfrecord.predict.job_task import Outcome, Scoring
 from sparktfrecord.predict.model import Model
 from sparktfrecord.predict.on_spark import ShippedModel, ship
 from sparktfrecord.spark.failures import short_errors
+from sparktfrecord.spark.internals import is_classic
 from sparktfrecord.spark.jobs import SparkWorkers
-from sparktfrecord.spark.session import is_classic, spark_resolver
+from sparktfrecord.spark.settings import spark_resolver
 
 
 @contextlib.contextmanager

@@ -12,7 +12,8 @@ from sparktfrecord.errors import ModelError
 from sparktfrecord.predict.model import Model
 from sparktfrecord.predict.runtime import OnGpus, Runner
 from sparktfrecord.predict.signature import Signature
-from sparktfrecord.spark.session import is_classic, once_per_session, prepare
+from sparktfrecord.spark.internals import is_classic
+from sparktfrecord.spark.session import once_per_session, prepare
 
 
 @dataclass(frozen=True)

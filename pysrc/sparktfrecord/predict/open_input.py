@@ -13,13 +13,13 @@ from sparktfrecord.predict.table_input import ExampleReader, ParquetReader
 from sparktfrecord.predict.text_input import TextReader
 from sparktfrecord.schema.inference import infer
 from sparktfrecord.schema.types import map_scalars
-from sparktfrecord.storage.dataset import open_dataset
+from sparktfrecord.storage.dataset import open_dataset, require_manifests
 from sparktfrecord.storage.listing import Shard
-from sparktfrecord.storage.locations import Paths, Resolver
 from sparktfrecord.storage.parquet_files import ParquetFiles, is_parquet
 from sparktfrecord.storage.record_reader import read_runs, starts_with_record
 from sparktfrecord.storage.runs import Skipped
 from sparktfrecord.storage.stretches import stretches_of
+from sparktfrecord.storage.uris import Paths, Resolver
 
 _FORMATS = ("json", "tfrecord", "tfrecord_gzip", "parquet")
 _RECORDS_PEEKED = 100
@@ -45,13 +45,14 @@ def open_input(
     schema = None
     if not all(shard.manifest for shard in shards) and not (schema := _peeked_schema(first, keys)):
         return TextReader(shards, True, signature, inputs, keys)
-    dataset = open_dataset(paths, schema, resolver=resolver)
+    require_manifests(shards, only_warns=False)
+    dataset = open_dataset(paths, schema, on_error="skip", resolver=resolver)
     is_raw = takes_records and ports[0].name not in dataset.description.layout.schema.names
     return ExampleReader(dataset, keys, ports[0].name if is_raw else None)
 
 
 def _detected(shard: Shard) -> str:
-    if is_parquet(shard.location):
+    if is_parquet(shard):
         return "parquet"
     return "tfrecord" if shard.manifest or starts_with_record(shard.location) else "json"
 

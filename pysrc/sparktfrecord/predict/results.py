@@ -28,7 +28,7 @@ def result_writer(
     file: pa.NativeFile, schema: pa.Schema, result_format: str
 ) -> Iterator[Callable[[pa.RecordBatch], object]]:
     if result_format == PARQUET:
-        with pq.ParquetWriter(file, schema) as writer:
+        with pq.ParquetWriter(file, schema, write_page_checksum=True) as writer:
             yield writer.write_batch
     else:
         render = json_lines if result_format == JSON else csv_rows

@@ -16,7 +16,8 @@ from sparktfrecord.predict.on_spark import ShippedModel, ship
 from sparktfrecord.predict.scorer import Scorer
 from sparktfrecord.schema.spark_types import lenient_schema_from_spark, schema_to_spark
 from sparktfrecord.spark.failures import short_errors
-from sparktfrecord.spark.session import backquoted, spark_resolver
+from sparktfrecord.spark.session import backquoted
+from sparktfrecord.spark.settings import spark_resolver
 from sparktfrecord.spark.worker import after_task
 
 _RESULT = "sparktfrecord_predictions"

@@ -29,7 +29,8 @@ class _Rejections(Skipped):
 
     def add(self, other: Skipped) -> None:
         if place := other.place:
-            self._reject(place.file, place.record + 1, f"{place}: {other.reason}.")
+            for record in range(place.record, place.record + other.records):
+                self._reject(place.file, record + 1, f"{place}: {other.reason}.")
 
 
 def record_runs(task: list[Stretch], reject: Reject) -> Iterator[tuple[Locate, Run]]:

@@ -44,6 +44,10 @@ def stored_like(given: Column, written: Column | None) -> Column:
     """Return a given column, set to read the form that its manifest says it was stored in."""
     if written is None:
         return given
+    if given.name != written.name:
+        raise SchemaError(
+            f'`schema` names "{given.name}", which was written as "{written.name}". Spell it so.'
+        )
     adapted = replace(given, exact=given.exact or written.exact, sparse=written.sparse)
     stored = {feature.name: feature for feature in written.features}
     is_misread = not stored.keys() & {one.name for one in adapted.features if not one.is_marker}

@@ -1,6 +1,6 @@
 """Which features stand for each column of a table."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
@@ -128,13 +128,14 @@ def layout_for(
     schema: pa.Schema,
     record_type: str = EXAMPLE,
     partition_by: tuple[str, ...] = (),
-    exact: bool = False,
+    exact: Collection[str] = (),
     sparse: bool = False,
 ) -> Layout:
     """Lay out an Arrow schema, refusing what records cannot hold."""
     require_known("partition_by", partition_by, schema.names)
     columns = tuple(
-        Column(field.name, logical_type(field.type, field.name), exact, sparse) for field in schema
+        Column(field.name, logical_type(field.type, field.name), field.name in exact, sparse)
+        for field in schema
     )
     layout = Layout(columns, record_type, partition_by)
     check_keys(layout)

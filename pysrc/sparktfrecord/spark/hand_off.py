@@ -1,11 +1,10 @@
 """The size of the Arrow batches in which Spark hands rows to Python."""
 
-import contextlib
-from collections.abc import Iterator
-
 import pyarrow as pa
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame
 
+from sparktfrecord.schema.spark_types import schema_from_spark
+from sparktfrecord.spark.internals import is_classic, with_settings
 from sparktfrecord.spark.versions import release
 
 _BYTES = "spark.sql.execution.arrow.maxBytesPerBatch"
@@ -14,18 +13,14 @@ _UNLIMITED = 2**31 - 1
 _MANY_COLUMNS = 16
 
 
-@contextlib.contextmanager
-def tuned_hand_off(spark: SparkSession, schema: pa.Schema) -> Iterator[None]:
-    """For a while, size batches for a table of `schema`, unless the user has chosen a size."""
-    is_chosen = any(spark.conf.get(name, None) is not None for name in (_BYTES, _ROWS))
-    settings = {} if is_chosen else _settings(schema, release(spark.version) >= (4, 0))
-    for name, value in settings.items():
-        spark.conf.set(name, str(value))
-    try:
-        yield
-    finally:
-        for name in settings:
-            spark.conf.unset(name)
+def tuned_hand_off(table: DataFrame) -> DataFrame:
+    """Size the table's batches, unless the user has chosen a size. Spark Connect cannot."""
+    spark = table.sparkSession
+    if not is_classic(spark) or any(spark.conf.get(name, None) for name in (_BYTES, _ROWS)):
+        return table
+    schema = schema_from_spark(table.schema.jsonValue())
+    settings = _settings(schema, release(spark.version) >= (4, 0))
+    return with_settings(table, {name: str(value) for name, value in settings.items()})
 
 
 def _settings(schema: pa.Schema, has_byte_limit: bool) -> dict[str, int]:

@@ -14,12 +14,15 @@ from sparktfrecord.arguments import choice
 from sparktfrecord.errors import ArgumentError, PathError, TFRecordError
 from sparktfrecord.schema.profile import Description, merge_profiles
 from sparktfrecord.spark.jobs import SparkWorkers
-from sparktfrecord.storage.commit import Write
-from sparktfrecord.storage.locations import Location, PathLike, Resolver
-from sparktfrecord.storage.recovery import settle
+from sparktfrecord.storage.locations import Location
 from sparktfrecord.storage.staging import Staged
-from sparktfrecord.storage.write_options import OVERWRITE, WriteOptions
+from sparktfrecord.storage.transaction import Transaction
+from sparktfrecord.storage.uris import PathLike, Resolver
+from sparktfrecord.storage.workers import Workers
+from sparktfrecord.storage.write import Write
+from sparktfrecord.storage.write_options import OVERWRITE, OVERWRITE_PARTITIONS, WriteOptions
 
+_OVERWRITES = (OVERWRITE, OVERWRITE_PARTITIONS)
 _ROUNDS = 10
 # Each task holds its slot this long, so that the others land on other hosts.
 _LINGER_SECONDS = 0.3
@@ -39,13 +42,13 @@ def on_local_disk(path: PathLike) -> Location:
     return target
 
 
-class HostWrite(Write):
-    """Commits as usual if the driver sees every shard. Otherwise each host commits its own."""
+class _HostTransaction(Transaction):
+    """Hosts end their transactions by themselves, and a failure must reach all of them."""
 
-    def __init__(self, target: Location, options: WriteOptions, workers: SparkWorkers) -> None:
-        super().__init__(target, options)
+    def __init__(self, target: Location, workers: SparkWorkers) -> None:
+        super().__init__(target, is_folder=True)
         self._workers: SparkWorkers | None = workers
-        self._is_one_host = workers.are_on_driver
+        self.is_one_host = workers.are_on_driver
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_workers": None}
@@ -53,35 +56,49 @@ class HostWrite(Write):
     def __exit__(
         self, kind: type | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        if error is not None and not self._is_one_host:
+        if error is not None and not self.is_one_host:
             with contextlib.suppress(TFRecordError):
-                self._on_every_host(self._discard_here)
-        super().__exit__(kind, error if self._is_one_host else None, trace)
+                self.on_every_host(self.abort)
+        super().__exit__(kind, error if self.is_one_host else None, trace)
+
+    def on_every_host(self, function: Callable[[], Any]) -> list[Any]:
+        assert self._workers is not None
+        return self._workers.map(partial(_then_linger, function), range(self._workers.count))
+
+
+class HostWrite(Write):
+    """Commits as usual if the driver sees every shard. Otherwise each host commits its own."""
+
+    transaction: _HostTransaction
+
+    def __init__(self, target: Location, options: WriteOptions, workers: SparkWorkers) -> None:
+        super().__init__(target, options)
+        self.transaction = _HostTransaction(target, workers)
 
     def stage(self, batches: Iterable[pa.RecordBatch]) -> Staged:
         # Nothing is published until all tasks are done, so any data here is older.
         if not self.is_wanted():
             return Staged([], {}, is_skipped=True)
-        self.staging.make_folder()
+        self.transaction.staging.make_folder()
         return super().stage(batches)
 
-    def publish_tasks(self, tasks: Sequence[Staged]) -> None:
+    def publish_tasks(self, tasks: Sequence[Staged], workers: Workers | None = None) -> None:
+        transaction = self.transaction
         if any(task.is_skipped for task in tasks):
-            self._on_every_host(self._discard_here)
+            transaction.on_every_host(transaction.abort)
             return
-        whole = self.describe(tasks)
         shards = [shard for task in tasks for shard in task.shards]
-        publish = partial(self._publish_here, tasks, whole)
+        publish = partial(self._publish_here, tasks, self.describe(tasks))
         if self.unseen(shards):
             waiting = {shard.name for shard in shards} - publish()
         else:
-            self.publish(shards, whole)
+            super().publish_tasks(tasks)
             waiting = set()
             # Other hosts may still hold old shards that an overwrite must remove.
-            if self.options.mode != OVERWRITE or self._is_one_host:
+            if self.options.mode not in _OVERWRITES or transaction.is_one_host:
                 return
         for _ in range(_ROUNDS):
-            waiting = waiting.difference(*self._on_every_host(publish))
+            waiting = waiting.difference(*transaction.on_every_host(publish))
             if not waiting:
                 return
         raise PathError(
@@ -92,32 +109,28 @@ class HostWrite(Write):
 
     def _publish_here(self, tasks: Sequence[Staged], whole: Description) -> set[str]:
         """Publish the shards on this host, and return their names."""
-        if self.has_committed or not self.folder.exists():
+        transaction = self.transaction
+        if transaction.has_committed or not self.target.exists():
             return set()
         try:
             # Of the tasks that land here, only one gets to make this folder.
-            Path((self.staging / "publisher").path).mkdir(parents=True)
+            Path((transaction.staging / "publisher").path).mkdir(parents=True)
         except FileExistsError:
             return set()
         try:
-            unseen = set(self.unseen([shard for task in tasks for shard in task.shards]))
+            everywhere = [shard for task in tasks for shard in task.shards]
+            unseen = set(self.unseen(everywhere))
             own = [task for task in tasks if task.shards and task.shards[0] not in unseen]
             shards = [shard for task in own for shard in task.shards]
-            replaces_old = self.options.mode == OVERWRITE and self._has_data()
-            if (shards or replaces_old) and not self.has_committed:
+            replaces_old = self.options.mode in _OVERWRITES and self.has_data()
+            if (shards or replaces_old) and not transaction.has_committed:
                 profiles = merge_profiles(task.profiles for task in own)
                 records = sum(shard.contents.records for shard in shards)
-                self.publish(shards, Description(whole.layout, profiles, records))
+                partitions = {shard.folder for shard in everywhere}
+                self.publish(shards, Description(whole.layout, profiles, records), partitions)
             return {shard.name for shard in shards}
         finally:
-            self._discard_here()
-
-    def _discard_here(self) -> None:
-        settle(self.folder, self.id)
-
-    def _on_every_host(self, function: Callable[[], Any]) -> list[Any]:
-        assert self._workers is not None
-        return self._workers.map(partial(_then_linger, function), range(self._workers.count))
+            transaction.abort()
 
 
 def _then_linger(function: Callable[[], Any], task: int) -> Any:

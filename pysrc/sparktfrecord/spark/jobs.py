@@ -18,7 +18,8 @@ from tqdm import tqdm
 
 from sparktfrecord.progress import progress_bar
 from sparktfrecord.spark.failures import short_errors
-from sparktfrecord.spark.session import is_classic, parallelism, prepare, runs_on_driver
+from sparktfrecord.spark.internals import is_classic, scala_context
+from sparktfrecord.spark.session import parallelism, prepare, runs_on_driver
 from sparktfrecord.spark.worker import after_task
 from sparktfrecord.storage.workers import Workers
 
@@ -27,6 +28,11 @@ Result = TypeVar("Result")
 
 _POLL_SECONDS = 0.2
 _CANCEL_POLLS = 150
+# With this column, the planner counts 508 bytes for a row.
+_PADDING = f"STRUCT<{', '.join(f'b{number}: BINARY' for number in range(10))}>"
+_PADDED_ROW_BYTES = 508
+# Spark counts through the dropped rows, at about a nanosecond each.
+_MAX_PADDING_SHIFT = 22
 _RESULTS = StructType([StructField("result", BinaryType())])
 
 
@@ -59,7 +65,7 @@ class SparkWorkers(Workers):
         spark, tag = self._spark, f"sparktfrecord-{uuid.uuid4().hex}"
         outcome: Future[Result] = Future()
 
-        context = spark.sparkContext._jsc.sc() if is_classic(spark) else None
+        context = scala_context(spark) if is_classic(spark) else None
         # The caller's job group and scheduler pool, which belong to its thread.
         properties = context.getLocalProperties().clone() if context else None
 
@@ -112,16 +118,28 @@ class SparkWorkers(Workers):
         """A Connect client cannot ask."""
         if not is_classic(self._spark):
             return []
-        context = self._spark.sparkContext
-        tracker = context.statusTracker()
-        jobs = map(tracker.getJobInfo, context._jsc.sc().statusTracker().getJobIdsForTag(tag))
+        tracker = self._spark.sparkContext.statusTracker()
+        jobs = map(
+            tracker.getJobInfo, scala_context(self._spark).statusTracker().getJobIdsForTag(tag)
+        )
         numbers = {number for job in jobs if job for number in job.stageIds}
         return [stage for stage in map(tracker.getStageInfo, numbers) if stage]
 
 
-def task_numbers(spark: SparkSession, count: int) -> DataFrame:
-    """Return a table with a row in each of `count` partitions, which holds its number."""
-    return spark.range(0, count, 1, max(1, count))
+def task_numbers(spark: SparkSession, count: int, task_bytes: int = 0) -> DataFrame:
+    """Return a table with a row in each of `count` partitions, which starts with its number.
+
+    Spark takes what Python makes of a table to be as large as that table, and broadcasts what
+    seems small. So each partition is made to seem `task_bytes` large: by rows that a filter
+    drops, which the planner counts all the same, and by null columns, which it takes to be full.
+    """
+    shift = min(_MAX_PADDING_SHIFT, (task_bytes // _PADDED_ROW_BYTES).bit_length())
+    numbers = spark.range(0, count << shift, 1, max(1, count))
+    if not task_bytes:
+        return numbers
+    return numbers.where(f"id & {(1 << shift) - 1} = 0").selectExpr(
+        f"shiftright(id, {shift}) AS id", f"CAST(NULL AS {_PADDING}) AS padding"
+    )
 
 
 def numbers_in(batches: Iterable[pa.RecordBatch]) -> list[int]:

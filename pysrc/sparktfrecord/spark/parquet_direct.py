@@ -6,7 +6,7 @@ Wherever the result might differ from Spark's, the write goes through Spark inst
 import datetime
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -17,9 +17,12 @@ from sparktfrecord.errors import TFRecordError
 from sparktfrecord.schema.layout import Column, Layout
 from sparktfrecord.schema.types import logical_type, map_scalars
 from sparktfrecord.spark.parquet_plan import ParquetScan
-from sparktfrecord.storage.locations import Location, Resolver, for_each
+from sparktfrecord.storage.locations import Location, for_each
 from sparktfrecord.storage.parquet import open_parquet, row_group_batches
+from sparktfrecord.storage.parquet_files import unreadable
 from sparktfrecord.storage.stretches import divide
+from sparktfrecord.storage.uris import Resolver
+from sparktfrecord.storage.versions import Version, unchanged
 
 _PIECE_BYTES = 32 << 20
 # Before this, Spark may move dates and times between the Julian and Gregorian calendars.
@@ -35,16 +38,22 @@ class Piece:
     """The row groups whose middles lie in a range of a file's bytes."""
 
     file: Location
+    version: Version
     start: int
     end: int
 
 
 @contextmanager
-def left_to_spark() -> Iterator[None]:
-    """Whatever stops us reading a file, Spark may read it, skip it, or say what is wrong."""
+def left_to_spark(file: Location | None = None) -> Iterator[None]:
+    """Whatever stops us reading a file, Spark may read it, skip it, or say what is wrong.
+
+    But Spark does not verify checksums, and would pass a damaged value on.
+    """
     try:
         yield
     except (TFRecordError, OSError, pa.ArrowException) as error:
+        if file is not None and "checksum" in str(error):
+            raise unreadable(file, error) from None
         raise NeedsSpark from error
 
 
@@ -60,7 +69,7 @@ class DirectReader:
         columns = {at: Column(name, one.type) for at, (name, one) in pairs if name is not None}
         return DirectReader(columns, resolver)
 
-    def files(self, scan: ParquetScan, target: Location) -> list[Location]:
+    def files(self, scan: ParquetScan, target: Location) -> dict[Location, Version]:
         """Raise NeedsSpark if the schema or the first file already shows the need."""
         if any(_has_nested_times(column.type) for column in self.columns.values()):
             raise NeedsSpark
@@ -71,17 +80,28 @@ class DirectReader:
                 raise NeedsSpark
             with files[0].open() as source:
                 self.check(open_parquet(source))
-        return files
+            infos = for_each(Location.info, files, files[0].is_local)
+            if (
+                not all(info.is_file for info in infos)
+                or sum(one.size for one in infos) != scan.bytes
+            ):
+                raise NeedsSpark
+            return {file: Version.of(file, info) for file, info in zip(files, infos, strict=True)}
 
     def batches(self, pieces: list[Piece]) -> Iterator[pa.RecordBatch]:
-        with left_to_spark():
-            for piece in _joined(pieces):
-                with piece.file.open() as source:
-                    parquet = open_parquet(source)
-                    self.check(parquet)
-                    for index in range(parquet.num_row_groups):
-                        if piece.start <= _middle(parquet.metadata.row_group(index)) < piece.end:
-                            yield from self.row_group(parquet, index)
+        for piece in _joined(pieces):
+            with (
+                left_to_spark(piece.file),
+                piece.file.open() as source,
+                unchanged(piece.file, piece.version) as check,
+            ):
+                parquet = open_parquet(source)
+                self.check(parquet)
+                for index in range(parquet.num_row_groups):
+                    if piece.start <= _middle(parquet.metadata.row_group(index)) < piece.end:
+                        for batch in self.row_group(parquet, index):
+                            check()
+                            yield batch
 
     def row_group(self, parquet: pq.ParquetFile, index: int) -> Iterator[pa.RecordBatch]:
         columns = list(self.columns.values())
@@ -107,15 +127,13 @@ class DirectReader:
                 raise NeedsSpark
 
 
-def divide_files(files: list[Location], workers: int, task_bytes: int) -> list[list[Piece]]:
-    with left_to_spark():
-        infos = for_each(Location.info, files, files[0].is_local)
-    if not all(info.is_file for info in infos):
-        raise NeedsSpark
+def divide_files(
+    files: dict[Location, Version], workers: int, task_bytes: int
+) -> list[list[Piece]]:
     pieces = [
-        Piece(file, start, min(start + _PIECE_BYTES, info.size))
-        for file, info in zip(files, infos, strict=True)
-        for start in range(0, info.size, _PIECE_BYTES)
+        Piece(file, version, start, min(start + _PIECE_BYTES, version.size))
+        for file, version in files.items()
+        for start in range(0, version.size, _PIECE_BYTES)
     ]
     return divide(pieces, lambda one: (one.file, one.end - one.start), workers, task_bytes)
 
@@ -149,6 +167,6 @@ def _joined(pieces: list[Piece]) -> list[Piece]:
     joined: list[Piece] = []
     for piece in pieces:
         if joined and (joined[-1].file, joined[-1].end) == (piece.file, piece.start):
-            piece = Piece(piece.file, joined.pop().start, piece.end)
+            piece = replace(piece, start=joined.pop().start)
         joined.append(piece)
     return joined

@@ -1,7 +1,7 @@
 """Joining the rows that Spark kept and computed to their other columns, read from Parquet here."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from urllib.parse import unquote
 
@@ -12,7 +12,9 @@ import pyarrow.compute as pc
 from sparktfrecord.codec.buffers import offsets_from_lengths
 from sparktfrecord.spark.parquet_direct import DirectReader, NeedsSpark, left_to_spark
 from sparktfrecord.storage.batches import take_rows
+from sparktfrecord.storage.locations import Location
 from sparktfrecord.storage.parquet import open_parquet
+from sparktfrecord.storage.versions import Version, unchanged
 
 # Below this many plain numbers, a row's file name costs as much to hand over as they would.
 _MIN_FIXED_WIDTH_COLUMNS = 8
@@ -26,18 +28,20 @@ def is_worth_joining(reader: DirectReader) -> bool:
 
 
 def joined_batches(
-    reader: DirectReader, rest: Iterable[pa.RecordBatch]
+    reader: DirectReader, files: Mapping[Location, Version], rest: Iterable[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
     """`rest` is as `ParquetScan.rest` describes."""
     with ExitStack() as open_file:
         cursor = None
         for uri, numbers, derived in _stretches(rest):
-            with left_to_spark():
+            file = reader.resolver.one(unquote(uri))
+            with left_to_spark(file):
                 if cursor is None or cursor.uri != uri or numbers[0] < cursor.start:
                     open_file.close()
-                    file = open_file.enter_context(reader.resolver.one(unquote(uri)).open())
-                    cursor = _Cursor(reader, uri, file)
+                    check = open_file.enter_context(unchanged(file, files[file]))
+                    cursor = _Cursor(reader, uri, open_file.enter_context(file.open()))
                 for stored in cursor.rows(numbers):
+                    check()
                     own, derived = iter(derived[: len(stored)].columns), derived[len(stored) :]
                     read = dict(zip(reader.columns, stored.columns, strict=True))
                     width = len(read) + derived.num_columns

@@ -1,18 +1,25 @@
 """`spark_register_tfrecord()`."""
 
+import json
+import uuid
+from pathlib import Path
+from typing import Any
+
 from pyspark.errors import AnalysisException
 from pyspark.sql import SparkSession
 
 from sparktfrecord.errors import SetupError
 from sparktfrecord.spark.failures import short_errors
-from sparktfrecord.spark.session import hadoop_settings, prepare
+from sparktfrecord.spark.internals import is_classic, session_address
+from sparktfrecord.spark.session import prepare, private_folder
+from sparktfrecord.spark.settings import session_settings
 from sparktfrecord.spark.versions import release
 
 
 def spark_register_tfrecord(spark: SparkSession) -> None:
     """Make `format("tfrecord")` and `format("tfrecords")` work in a Spark 4 session.
 
-    They get the session's default file system and S3 settings as they are now.
+    They then follow the session's settings; through Spark Connect, as those are now.
     """
     if release(spark.version) < (4, 0):
         raise SetupError(
@@ -23,9 +30,14 @@ def spark_register_tfrecord(spark: SparkSession) -> None:
 
     with short_errors():
         prepare(spark)
-        settings = hadoop_settings(spark)
+        bound: dict[str, Any] = {"registered_settings": session_settings(spark)}
+        if is_classic(spark):
+            # In a file, because Spark sends the source's class to the executors.
+            address = Path(private_folder().name, f"{uuid.uuid4().hex}.json")
+            address.write_text(json.dumps(session_address(spark)))
+            bound["session_address"] = str(address)
         for name in ("tfrecord", "tfrecords"):
-            members = {"format_name": name, "hadoop_settings": settings}
+            members = bound | {"format_name": name}
             try:
                 spark.dataSource.register(type("BoundSource", (TFRecordSource,), members))
             except AnalysisException as error:

@@ -1,17 +1,14 @@
 """`format("tfrecord")` and `format("tfrecords")` on Spark 4, with the JVM connectors' options.
 
-Spark runs these classes in Python workers that have no session, so the Hadoop settings
-that they need are bound into them when they are registered.
+Spark runs these classes in Python workers that have no session, so registering binds into
+them a way to its settings.
 """
 
 import inspect
 import json
-import os
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
-from xml.etree import ElementTree
 
 import pyarrow as pa
 from pyspark.sql.datasource import (
@@ -33,69 +30,75 @@ _TASK_BYTES = 128 << 20
 
 class TFRecordSource(DataSource):
     format_name = "tfrecord"
-    hadoop_settings: ClassVar[dict[str, str] | None] = None
+    registered_settings: ClassVar[dict[str, str] | None] = None
+    session_address: ClassVar[str | None] = None
 
     @classmethod
     def name(cls) -> str:
         return cls.format_name
 
     def schema(self) -> StructType:
-        from sparktfrecord.spark.read import TaskReader
-
-        dataset = self._open(None)
+        dataset, reader = self._open(None)
         self._splits = {(shard.location, shard.size): shard.splits for shard in dataset.shards}
-        return TaskReader.of(dataset).spark_schema
+        return reader.spark_schema
 
     def reader(self, schema: StructType) -> "_Reader":
-        from sparktfrecord.spark.read import TaskReader
         from sparktfrecord.storage.stretches import divide_shards
 
-        dataset, scanned = self._open(schema), vars(self).get("_splits", {})
+        (dataset, reader), scanned = self._open(schema), vars(self).get("_splits", {})
         for shard in dataset.shards:
             shard.splits = shard.splits or scanned.get((shard.location, shard.size), ())
-        tasks = divide_shards(dataset.shards, pa.cpu_count(), _TASK_BYTES)
-        return _Reader(TaskReader.of(dataset), tasks)
+        return _Reader(reader, divide_shards(dataset.shards, pa.cpu_count(), _TASK_BYTES))
 
-    def _open(self, schema: StructType | None) -> Any:
-        from sparktfrecord.storage.dataset import open_dataset
+    def _open(self, schema: StructType | None) -> tuple[Any, Any]:
+        from sparktfrecord.spark.read import TaskReader, open_for_spark
 
-        options = self.options
+        options, resolver = self.options, self._resolver()
         if "paths" in options:
             paths = json.loads(options["paths"]) + ([options["path"]] if "path" in options else [])
         else:
             paths = [self._path()]
-        return open_dataset(
+        dataset = open_for_spark(
             paths,
             schema or options.get("schema"),
             options.get("recordType"),
             schema.names if schema else comma_separated(options.get("columns")),
-            resolver=self._resolver(),
+            None,
+            resolver,
+            name_pattern=options.get("pathGlobFilter", "*"),
         )
+        return dataset, TaskReader.of(dataset, resolver.hadoop)
 
     def writer(self, schema: StructType, overwrite: bool) -> "_Writer":
         from sparktfrecord.schema.spark_types import schema_from_spark
         from sparktfrecord.spark.host_disks import is_on_hosts, on_local_disk
-        from sparktfrecord.storage.commit import Write
+        from sparktfrecord.spark.settings import as_spark_writes
+        from sparktfrecord.storage.write import Write
         from sparktfrecord.storage.write_options import write_options
 
-        given = self.options
-        most: Any = given.get("maxRecordsPerFile", "0")
+        given, resolver = self.options, self._resolver()
         options = write_options(
             schema_from_spark(schema.jsonValue()),
             record_type=given.get("recordType", "Example"),
             mode="overwrite" if overwrite else "append",
             compression=given.get("codec") or given.get("compression"),
             partition_by=comma_separated(given.get("partitionBy")),
-            max_records_per_file=(int(most) or None) if most.isdecimal() else most,
+            max_records_per_file=None,
             doubles=given.get("doubles", "check"),
             vectors=given.get("vectors", "dense"),
         )
-        is_local = is_on_hosts(given.get("writeLocality", "distributed"))
-        write = Write(
-            on_local_disk(self._path()) if is_local else self._resolver().one(self._path()), options
+        options = as_spark_writes(options, resolver.hadoop)
+        is_sure = resolver.is_current or "partitionOverwriteMode" in given
+        options = replace(
+            options, is_unsure_of_mode=bool(options.layout.partition_by) and not is_sure
         )
+        if is_on_hosts(given.get("writeLocality", "distributed")):
+            write = Write(on_local_disk(self._path()), options)
+        else:
+            write = Write(resolver.one(self._path(), for_writing=True), options)
         write.is_wanted()
-        return _Writer(write.__enter__())
+        write.transaction.begin()
+        return _Writer(write)
 
     def _path(self) -> str:
         if "path" not in self.options:
@@ -106,21 +109,10 @@ class TFRecordSource(DataSource):
         return str(self.options["path"])
 
     def _resolver(self) -> Any:
-        from sparktfrecord.storage.locations import Resolver
+        from sparktfrecord.spark.source_options import SourceResolver, check_options
 
-        settings = _core_site() if self.hadoop_settings is None else self.hadoop_settings
-        return Resolver(lambda name: self.options.get(name) or settings.get(name))
-
-
-def _core_site() -> Mapping[str, str]:
-    """Hadoop's own settings, for a source that Spark found by itself."""
-    folder = os.environ.get("HADOOP_CONF_DIR")
-    if not folder or not (file := Path(folder, "core-site.xml")).is_file():
-        return {}
-    properties = ElementTree.parse(file).iter("property")
-    return {
-        one.findtext("name", "").strip(): one.findtext("value", "").strip() for one in properties
-    }
+        check_options(self.options)
+        return SourceResolver(self.options, self.registered_settings, self.session_address)
 
 
 @dataclass
@@ -149,17 +141,17 @@ class _Message(WriterCommitMessage):
 
 @dataclass
 class _Writer(DataSourceArrowWriter):
-    transaction: Any
+    table_write: Any
 
     def write(self, iterator: Iterator[pa.RecordBatch]) -> _Message:
-        return _Message(self.transaction.stage(iterator))
+        return _Message(self.table_write.stage(iterator))
 
     def commit(self, messages: list[WriterCommitMessage | None]) -> None:
         try:
             tasks = [message.staged for message in messages if isinstance(message, _Message)]
-            self.transaction.publish_tasks(tasks)
+            self.table_write.publish_tasks(tasks)
         finally:
             self.abort(messages)
 
     def abort(self, messages: list[WriterCommitMessage | None]) -> None:
-        self.transaction.__exit__(None, None, None)
+        self.table_write.transaction.abort()

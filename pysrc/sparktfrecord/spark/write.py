@@ -16,11 +16,12 @@ from sparktfrecord.spark.jobs import SparkWorkers
 from sparktfrecord.spark.parquet_direct import DirectReader, NeedsSpark, divide_files
 from sparktfrecord.spark.parquet_plan import parquet_scan
 from sparktfrecord.spark.parquet_rows import is_worth_joining, joined_batches
-from sparktfrecord.spark.session import prepare, spark_resolver
-from sparktfrecord.storage.commit import Write
-from sparktfrecord.storage.locations import PathLike, Resolver
+from sparktfrecord.spark.session import prepare
+from sparktfrecord.spark.settings import as_spark_writes, spark_resolver
 from sparktfrecord.storage.staging import Staged
-from sparktfrecord.storage.write_options import write_options
+from sparktfrecord.storage.uris import PathLike, Resolver
+from sparktfrecord.storage.write import Write
+from sparktfrecord.storage.write_options import Doubles, write_options
 
 
 def spark_write_tfrecord(
@@ -33,7 +34,7 @@ def spark_write_tfrecord(
     compression: str | None = None,
     partition_by: str | Iterable[str] | None = None,
     max_records_per_file: int | None = None,
-    doubles: str = "check",
+    doubles: Doubles = "check",
     vectors: str = "dense",
     progress: bool | None = None,
 ) -> None:
@@ -45,7 +46,8 @@ def spark_write_tfrecord(
         write_locality: "distributed" for storage that the driver and all executors share.
             "local" for each executor's own disk, which then holds the shards written there.
 
-    The other arguments are those of `write_tfrecord()`.
+    The other arguments are those of `write_tfrecord()`. As for Parquet, the session's settings
+    can make an overwrite replace only the partitions that `x` has.
     """
     if not hasattr(x, "mapInArrow"):
         raise ArgumentError(
@@ -66,16 +68,17 @@ def spark_write_tfrecord(
             vectors=vectors,
         )
         workers, resolver = SparkWorkers(spark, "Writing", progress), spark_resolver(spark)
+        options = as_spark_writes(options, resolver.hadoop)
         if is_on_hosts(write_locality):
             write: Write = HostWrite(on_local_disk(path), options, workers)
         else:
-            write = Write(resolver.one(path), options)
+            write = Write(resolver.one(path, for_writing=True), options)
         if write.is_wanted():
-            with write:
+            with write.transaction:
                 tasks = _stage_directly(x, write, workers, resolver)
-                write.publish_tasks(
-                    _stage_through_spark(x, write, workers) if tasks is None else tasks
-                )
+                if tasks is None:
+                    tasks = _stage_through_spark(x, write, workers)
+                write.publish_tasks(tasks, workers)
 
 
 def _stage_directly(
@@ -93,8 +96,8 @@ def _stage_directly(
             tasks = divide_files(files, workers.count, workers.max_task_bytes // 2)
             results = workers.map(partial(_stage_unless_unsure, write, reader.batches), tasks)
         else:
-            stage = partial(_stage_unless_unsure, write, partial(joined_batches, reader))
-            results = _map_rows(scan.rest, stage, workers)
+            stage = partial(_stage_unless_unsure, write, partial(joined_batches, reader, files))
+            results = workers.map_partitions(tuned_hand_off(scan.rest), stage)
     except NeedsSpark:
         return None
     return None if None in results else [staged for staged in results if staged]
@@ -112,9 +115,4 @@ def _stage_unless_unsure(
 def _stage_through_spark(table: DataFrame, write: Write, workers: SparkWorkers) -> list[Staged]:
     # Tasks take columns by position, and Spark stumbles over names with dots or backticks.
     numbered = table.toDF(*(f"c{position}" for position in range(len(table.columns))))
-    return _map_rows(numbered, write.stage, workers)
-
-
-def _map_rows(table: DataFrame, stage: Callable[[Any], Any], workers: SparkWorkers) -> list[Any]:
-    with tuned_hand_off(table.sparkSession, schema_from_spark(table.schema.jsonValue())):
-        return workers.map_partitions(table, stage)
+    return workers.map_partitions(tuned_hand_off(numbered), write.stage)

@@ -8,17 +8,21 @@ import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from pyarrow import fs
+
 from sparktfrecord.errors import PathError
 from sparktfrecord.storage.locations import Location
 
 STAGING, DRAFT, JOURNAL, MANIFEST = "staging", "draft", "journal", "json"
+# The role of an empty file in a manifest's place, which keeps its write from committing.
+REVOKED = "revoked"
 
 _TIME_DIGITS = 14
 _NAME = re.compile(
     rf"\.tfrecord-(?P<write>[0-9a-f]{{20}}(?:-[0-9a-f]{{8}})?)"
     rf"\.(?P<role>{STAGING}|{DRAFT}|{JOURNAL}|{MANIFEST})"
 )
-_SHARD_NAME = re.compile(r"part-[0-9a-f]{20}-[0-9]+\.tfrecord(\.gz|\.deflate)?")
+_SHARD_NAME = re.compile(r"part-(?P<write>[0-9a-f]{20})-[0-9]+\.tfrecord(\.gz|\.deflate)?")
 
 
 def new_write_id(single_file: str | None = None) -> str:
@@ -27,8 +31,10 @@ def new_write_id(single_file: str | None = None) -> str:
     return write if single_file is None else f"{write}-{file_tag(single_file)}"
 
 
-def is_own_shard(name: str) -> bool:
-    return bool(_SHARD_NAME.fullmatch(name))
+def write_of_shard(name: str) -> str | None:
+    """Return the ID in the name of one of our shards, and None for any other name."""
+    match = _SHARD_NAME.fullmatch(name)
+    return match and match["write"]
 
 
 def file_tag(name: str) -> str:
@@ -47,12 +53,23 @@ def control_file(folder: Location, write: str, role: str) -> Location:
     return folder / f".tfrecord-{write}.{role}"
 
 
-def roles_by_write(names: Iterable[str]) -> dict[str, set[str]]:
-    """Group a folder's control files by write, oldest first."""
+def roles_by_write(entries: Iterable[fs.FileInfo]) -> dict[str, set[str]]:
+    """Group the control files of a sorted listing by write, oldest first."""
     roles: dict[str, set[str]] = {}
-    for match in filter(None, map(_NAME.fullmatch, sorted(names))):
-        roles.setdefault(match["write"], set()).add(match["role"])
+    for entry in entries:
+        if match := _NAME.fullmatch(entry.base_name):
+            is_revoked = match["role"] == MANIFEST and not entry.size
+            roles.setdefault(match["write"], set()).add(REVOKED if is_revoked else match["role"])
     return roles
+
+
+def is_in_use(entry: fs.FileInfo) -> bool:
+    """Whether this is a control file of an unfinished write."""
+    return any(roles != {MANIFEST} for roles in roles_by_write([entry]).values())
+
+
+def has_committed(folder: Location, write: str) -> bool:
+    return bool(control_file(folder, write, MANIFEST).info().size)
 
 
 @dataclass(frozen=True)

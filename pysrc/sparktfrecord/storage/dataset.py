@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from sparktfrecord.arguments import choice, names, quoted
 from sparktfrecord.codec.parser import NOT_AN_EXAMPLE
-from sparktfrecord.errors import RecordError, SchemaError, TFRecordWarning
+from sparktfrecord.errors import PathError, RecordError, SchemaError, TFRecordWarning
 from sparktfrecord.schema.given import given_columns, stored_like
 from sparktfrecord.schema.inference import infer
 from sparktfrecord.schema.layout import (
@@ -26,10 +26,12 @@ from sparktfrecord.schema.layout import (
 from sparktfrecord.schema.merge import add_inferred, columns_at_odds, merge_written
 from sparktfrecord.schema.profile import Description, Profile
 from sparktfrecord.storage.listing import Shard, list_shards, written_descriptions
-from sparktfrecord.storage.locations import Paths, Resolver
 from sparktfrecord.storage.partitions import infer_type
+from sparktfrecord.storage.record_reader import read_runs
 from sparktfrecord.storage.runs import Skipped
 from sparktfrecord.storage.scan import scan
+from sparktfrecord.storage.stretches import stretches_of
+from sparktfrecord.storage.uris import Paths, Resolver
 from sparktfrecord.storage.workers import Workers
 
 _SCHEMA_FILE_SUFFIXES = (".pbtxt", ".pb", ".txtpb", ".binpb", ".textproto", ".txt")
@@ -49,7 +51,9 @@ class Dataset:
     def is_whole(self) -> bool:
         """Whether the shards are all of their writes, once each, so that the counts are theirs."""
         listed = Counter(shard.manifest for shard in self.shards if shard.manifest)
-        is_distinct = len({shard.location for shard in self.shards}) == len(self.shards)
+        is_distinct = (
+            len({shard.location.name for shard in self.shards if shard.contents}) == listed.total()
+        )
         return is_distinct and all(len(one.shards) == count for one, count in listed.items())
 
 
@@ -61,18 +65,44 @@ def open_dataset(
     on_error: str = "stop",
     resolver: Resolver | None = None,
     workers: Workers | None = None,
+    keep: Callable[[Shard], bool] | None = None,
 ) -> Dataset:
+    """`keep` chooses among the files that `path` names."""
     resolver = resolver or Resolver()
     skips_damage = choice("on_error", on_error, ("stop", "skip"), {"error": "stop"}) == "skip"
     record_type = record_type and check_record_type(record_type)
     wanted = None if columns is None else names("columns", columns)
     given = None if schema is None else given_columns(_load_if_file(schema, resolver))
-    shards = list_shards(resolver.all(path))
+    shards = list(filter(keep, list_shards(locations := resolver.all(path))))
+    if not shards:
+        raise PathError(f"The options leave none of the files of {locations[0]}. Check them.")
+    if not skips_damage:
+        require_whole(shards)
+    if not given and record_type != BYTE_ARRAY:
+        require_manifests(shards, skips_damage)
     opener = _Opener(shards, record_type, wanted, skips_damage, workers or Workers(shards))
     description = opener.with_partitions(opener.given(given) if given else opener.found(), given)
     if wanted is not None:
         description = replace(description, layout=description.layout.select(wanted))
     return Dataset(shards, description, skips_damage, opener.skipped)
+
+
+def require_whole(shards: list[Shard]) -> None:
+    """Raise at the first record that a shard has lost, before any row is handed out."""
+    for _ in read_runs(one for shard in shards if shard.loss for one in stretches_of(shard)):
+        pass
+
+
+def require_manifests(shards: list[Shard], only_warns: bool) -> None:
+    """Inferred, our factors would be numbered anew, and exact doubles taken for text."""
+    if shard := next((shard for shard in shards if shard.lost_manifest), None):
+        problem = f"The types of {shard.location} are unknown: its manifest {shard.lost_manifest}."
+        if not only_warns:
+            raise RecordError(
+                f'{problem} Without it, read_tfrecord() needs `schema`, or on_error = "skip" to '
+                "give plain features."
+            )
+        warnings.warn(f"{problem} It is read as plain features.", TFRecordWarning, stacklevel=4)
 
 
 def _load_if_file(schema: Any, resolver: Resolver) -> Any:
@@ -118,7 +148,12 @@ class _Opener:
     def given(self, columns: tuple[Column, ...]) -> Description:
         written = self._written or Description(Layout(()), {}, 0)
         stored = {column.name: column for column in written.layout.stored_columns}
-        adapted = tuple(stored_like(column, stored.get(column.name)) for column in columns)
+        # Spark would match such a name. A record's keys do not, and would give only nulls.
+        in_any_case = {name.lower(): column for name, column in stored.items()}
+        adapted = tuple(
+            stored_like(column, stored.get(column.name) or in_any_case.get(column.name.lower()))
+            for column in columns
+        )
         # A SequenceExample's context is laid out as an Example, so this reads both.
         layout = Layout(adapted, self._record_type or SEQUENCE_EXAMPLE)
         return Description(layout, written.profiles, written.records)

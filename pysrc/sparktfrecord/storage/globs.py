@@ -1,15 +1,19 @@
 """Glob patterns: `*`, `?`, `[a-z]`, `{a,b}`, and `**` for any depth of folders."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from fnmatch import fnmatchcase
 
 from pyarrow import fs
 
+from sparktfrecord.errors import LimitError
+from sparktfrecord.limits import MAX_GLOB_ALTERNATIVES
 from sparktfrecord.storage.locations import Location
-from sparktfrecord.storage.snapshot import Snapshot, is_hidden
+from sparktfrecord.storage.partitions import is_hidden
 
 Match = tuple[Location, fs.FileInfo]
+# Lists a folder's entries by name.
+Entries = Callable[[Location], Mapping[str, fs.FileInfo]]
 
 _GLOB = re.compile(r"[*?\[{]")
 _ALTERNATIVES = re.compile(r"\{([^{}]*)\}")
@@ -19,37 +23,52 @@ def is_glob(path: Location) -> bool:
     return bool(_GLOB.search(path.path))
 
 
-def expand(path: Location, snapshot: Snapshot) -> Iterator[Match]:
-    """Yield what a path names. A path that exists is never taken for a pattern."""
+def alternatives(path: Location) -> list[Location]:
+    """Turn "a{b,c}" into "ab" and "ac", but leave the braces in names that exist."""
+    literal = path
+    while "{" in literal.path and not literal.exists():
+        literal = literal.parent
+    if literal == path:
+        return [path]
+    return [literal / pattern for pattern in spelled_out(path.relative_to(literal))]
+
+
+def spelled_out(pattern: str) -> list[str]:
+    done, waiting = [], [pattern]
+    while waiting:
+        one = waiting.pop()
+        if group := _ALTERNATIVES.search(one):
+            head, tail = one[: group.start()], one[group.end() :]
+            waiting += [head + part + tail for part in reversed(group[1].split(","))]
+        else:
+            done.append(one)
+        if len(done) > MAX_GLOB_ALTERNATIVES:
+            raise LimitError(
+                f"The braces of a glob spell more than {MAX_GLOB_ALTERNATIVES:,} names. "
+                'Use "*" or "[0-9]".'
+            )
+    return done
+
+
+def expand(path: Location, entries: Entries) -> Iterator[Match]:
+    """Yield what a path with no alternatives names. One that exists is never a pattern."""
     info = path.info()
     if info.type != fs.FileType.NotFound:
         yield path, info
     elif is_glob(path) and path.parent.path:
-        patterns = _alternatives(path.name)
-        for folder, folder_info in expand(path.parent, snapshot):
+        for folder, folder_info in expand(path.parent, entries):
             if folder_info.type != fs.FileType.Directory:
                 continue
             if path.name == "**":
-                yield from _folders_from(folder, folder_info, snapshot)
+                yield from _folders_from(folder, folder_info, entries)
                 continue
-            for name, entry in snapshot.entries(folder).items():
-                if name in patterns or (
-                    not is_hidden(name) and any(fnmatchcase(name, one) for one in patterns)
-                ):
+            for name, entry in entries(folder).items():
+                if name == path.name or (not is_hidden(name) and fnmatchcase(name, path.name)):
                     yield folder / name, entry
 
 
-def _folders_from(folder: Location, info: fs.FileInfo, snapshot: Snapshot) -> Iterator[Match]:
+def _folders_from(folder: Location, info: fs.FileInfo, entries: Entries) -> Iterator[Match]:
     yield folder, info
-    for name, entry in snapshot.entries(folder).items():
+    for name, entry in entries(folder).items():
         if entry.type == fs.FileType.Directory and not is_hidden(name):
-            yield from _folders_from(folder / name, entry, snapshot)
-
-
-def _alternatives(pattern: str) -> list[str]:
-    """Turn "a{b,c}" into "ab" and "ac"."""
-    group = _ALTERNATIVES.search(pattern)
-    if not group:
-        return [pattern]
-    head, tail = pattern[: group.start()], pattern[group.end() :]
-    return [one for part in group[1].split(",") for one in _alternatives(head + part + tail)]
+            yield from _folders_from(folder / name, entry, entries)

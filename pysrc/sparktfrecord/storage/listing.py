@@ -1,27 +1,24 @@
 """Files, folders and globs as a list of shards, each with the manifest that speaks for it."""
 
-import warnings
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 
 from pyarrow import fs
 
 from sparktfrecord.arguments import quoted
-from sparktfrecord.errors import PathError, TFRecordWarning
+from sparktfrecord.errors import PathError
 from sparktfrecord.schema.profile import Description
-from sparktfrecord.storage.compression import detect
-from sparktfrecord.storage.control import MANIFEST, control_file, file_tag, tag_of
-from sparktfrecord.storage.globs import expand, is_glob
+from sparktfrecord.storage.catalog import Catalog, Claim
+from sparktfrecord.storage.compression import NONE, detect
+from sparktfrecord.storage.control import write_of_shard
+from sparktfrecord.storage.globs import alternatives, expand, is_glob
 from sparktfrecord.storage.locations import Location, for_each
-from sparktfrecord.storage.manifest import (
-    Contents,
-    Manifest,
-    UnusableManifest,
-    fingerprint,
-    load_manifest,
-)
-from sparktfrecord.storage.partitions import parse_folder_name
-from sparktfrecord.storage.snapshot import Snapshot, consistently, is_bookkeeping, is_hidden, owners
+from sparktfrecord.storage.manifest import Contents, Manifest, fingerprint
+from sparktfrecord.storage.partitions import is_hidden, partition_of
+from sparktfrecord.storage.runs import Loss
+from sparktfrecord.storage.snapshot import consistently, is_bookkeeping, walk
+from sparktfrecord.storage.table_formats import refuse_logged_tables
+from sparktfrecord.storage.versions import Version
 
 _SCHEMA_SUFFIX = ".pbtxt"
 
@@ -31,21 +28,69 @@ class Shard:
     location: Location
     size: int
     partition: dict[str, str | None] = field(default_factory=dict)
+    # None for a shard in a folder of ours, whose name is never used again.
+    version: Version | None = None
     manifest: Manifest | None = None
+    # What the manifest says of the file, or else how the file differs from that.
     contents: Contents | None = None
+    loss: Loss | None = None
+    # For a file of ours with no manifest: what became of that.
+    lost_manifest: str | None = None
     # From the manifest or from a scan.
     records: int | None = None
     splits: tuple[tuple[int, int], ...] = ()
 
 
 def list_shards(paths: list[Location], may_be_empty: bool = False) -> list[Shard]:
-    return consistently(lambda snapshot: _Lister(snapshot).shards(paths, may_be_empty))
+    return consistently(lambda snapshot: shards_in(Catalog(snapshot), paths, may_be_empty))
 
 
-def written_descriptions(shards: list[Shard]) -> list[tuple[str, Description]]:
+def shards_in(catalog: Catalog, paths: list[Location], may_be_empty: bool) -> list[Shard]:
+    """List each file once, however many paths lead to it."""
+    paths = [one for path in paths for one in alternatives(path)]
+    found: dict[str, tuple[Location, fs.FileInfo, Location]] = {}
+    for path in paths:
+        files = [one for match in expand(path, catalog.entries) for one in _files(catalog, *match)]
+        if not files and not ((may_be_empty or len(paths) > 1) and path.exists()):
+            raise _nothing_at(catalog, path)
+        for file, entry, base in files:
+            if file.uri not in found or len(base.path) < len(found[file.uri][2].path):
+                found[file.uri] = file, entry, base
+    if not found and not may_be_empty:
+        raise _nothing_at(catalog, paths[0])
+    claims = {file: catalog.claims_on(file) for file, _, _ in found.values()}
+    unclaimed = dict.fromkeys(file.parent for file in claims if not claims[file])
+    refuse_logged_tables(unclaimed, catalog.snapshot.listings)
+    is_local = all(path.is_local for path in paths)
+    return for_each(lambda one: _shard(catalog, claims[one[0]], *one), found.values(), is_local)
+
+
+def written_descriptions(
+    shards: list[Shard], folder_columns: Iterable[str] = ()
+) -> list[tuple[str, Description]]:
     """Return the description of each write among `shards`, with a file that stands for it."""
-    examples = {shard.manifest: shard.location for shard in shards if shard.manifest}
-    return [(str(file), manifest.description) for manifest, file in examples.items()]
+    examples = {shard.manifest: shard for shard in shards if shard.manifest}
+    in_folders = {name for one in examples for name in one.description.layout.partition_by}
+    in_folders.update(folder_columns)
+
+    # Writes to the whole table come first, so that they set the order of its columns.
+    def depth_in_table(example: tuple[Manifest, Shard]) -> int:
+        return -len(example[0].description.layout.partition_by)
+
+    return [
+        (str(shard.location), partitioned_within(manifest.description, shard.partition, in_folders))
+        for manifest, shard in sorted(examples.items(), key=depth_in_table)
+    ]
+
+
+def partitioned_within(
+    description: Description, partition: dict[str, str | None], table_columns: set[str]
+) -> Description:
+    """A write straight into a partition of a table is partitioned by that folder too."""
+    own = description.layout.partition_by
+    if not (outer := [name for name in partition if name in table_columns and name not in own]):
+        return description
+    return replace(description, layout=replace(description.layout, partition_by=(*outer, *own)))
 
 
 def compressions(shards: list[Shard]) -> list[str]:
@@ -54,109 +99,81 @@ def compressions(shards: list[Shard]) -> list[str]:
     def of(shard: Shard) -> str:
         if shard.contents:
             return shard.contents.compression
+        if not shard.size:
+            return NONE
         with shard.location.explained("read"), shard.location.open() as file:
             return detect(file)
 
     return for_each(of, shards, all(shard.location.is_local for shard in shards))
 
 
-class _Lister:
-    def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot = snapshot
-        # For each folder: its writes' IDs by their file tag, then what their manifests list.
-        self._writes: dict[Location, dict[str, list[str]]] = {}
-        self._claims: dict[tuple[Location, str], dict[str, list[Manifest]]] = {}
-
-    def shards(self, paths: list[Location], may_be_empty: bool) -> list[Shard]:
-        found = []
-        for path in paths:
-            matches = expand(path, self._snapshot)
-            # A glob such as "**" can reach one file both directly and through its folder.
-            by_location = {file[0].location: file for one in matches for file in self._files(*one)}
-            files = list(by_location.values())
-            if not files and not ((may_be_empty or len(paths) > 1) and path.exists()):
-                raise self._nothing_at(path)
-            found += files
-        if not found and not may_be_empty:
-            raise self._nothing_at(paths[0])
-        claims = [list(self._claims_on(shard.location)) for shard, _ in found]
-        is_local = all(path.is_local for path in paths)
-        return for_each(lambda at: _verified(*found[at], claims[at]), range(len(found)), is_local)
-
-    def _files(self, path: Location, info: fs.FileInfo) -> Iterator[tuple[Shard, Location]]:
-        """Yield the data files at a path, each with the folder that its partitions start from."""
-        if is_bookkeeping(path.name):
-            return
-        if info.type == fs.FileType.Directory:
-            for location, entry in self._snapshot.walk(path):
-                if _is_data(location.name, entry):
-                    yield Shard(location, entry.size), path
-        elif path.name in self._snapshot.entries(path.parent):
-            yield Shard(path, info.size), path.parent
-
-    def _claims_on(self, file: Location) -> Iterator[tuple[Location, Manifest, Contents]]:
-        for folder in owners(file.parent):
-            path = file.relative_to(folder)
-            for tag in ("", file_tag(path)):
-                for manifest in self._manifests(folder, tag).get(path, ()):
-                    yield folder, manifest, manifest.shards[path]
-
-    def _manifests(self, folder: Location, tag: str) -> dict[str, list[Manifest]]:
-        """Return, for each path, the manifests of that tag that list it, newest first."""
-        if folder not in self._writes:
-            self._writes[folder] = {}
-            for write, roles in reversed(self._snapshot.writes(folder).items()):
-                if MANIFEST in roles:
-                    self._writes[folder].setdefault(tag_of(write), []).append(write)
-        if (folder, tag) not in self._claims:
-            claims = self._claims[folder, tag] = {}
-            writes = self._writes[folder].get(tag, ())
-            files = [control_file(folder, write, MANIFEST) for write in writes]
-            for manifest in filter(None, for_each(_read_manifest, files, folder.is_local)):
-                for path in manifest.shards:
-                    claims.setdefault(path, []).append(manifest)
-        return self._claims[folder, tag]
-
-    def _nothing_at(self, path: Location) -> PathError:
-        if path.info().type != fs.FileType.Directory:
-            verb = "matches no file" if is_glob(path) else "does not exist"
-            return PathError(f"{path} {verb}. Check the path.")
-        folders = [
-            location.name
-            for location, entry in self._snapshot.walk(path)
-            if entry.type == fs.FileType.Directory and not is_hidden(location.name)
-        ]
-        hint = f' It has the folders {quoted(folders)}: name one, or all with "{path / "*"}".'
-        return PathError(f"{path} holds no data files.{hint if folders else ''}")
+def _files(
+    catalog: Catalog, path: Location, info: fs.FileInfo
+) -> Iterator[tuple[Location, fs.FileInfo, Location]]:
+    """Yield the data files at a path, each with the folder that its partitions start from."""
+    if is_bookkeeping(path.name):
+        return
+    if info.type == fs.FileType.Directory:
+        table = catalog.table_of(path)
+        for location, entry in walk(path, catalog.entries):
+            if _is_data(location.name, entry):
+                yield location, entry, table
+    elif path.name in catalog.entries(path.parent):
+        yield path, info, catalog.table_of(path.parent)
 
 
 def _is_data(name: str, entry: fs.FileInfo) -> bool:
-    return bool(entry.is_file) and not is_hidden(name) and not name.endswith(_SCHEMA_SUFFIX)
+    is_file = entry.type in (fs.FileType.File, fs.FileType.NotFound)
+    return is_file and not is_hidden(name) and not name.endswith(_SCHEMA_SUFFIX)
 
 
-def _verified(
-    shard: Shard, base: Location, claims: list[tuple[Location, Manifest, Contents]]
+def _shard(
+    catalog: Catalog, claims: list[Claim], file: Location, entry: fs.FileInfo, table: Location
 ) -> Shard:
-    for folder, manifest, contents in claims:
-        if contents.size == shard.size and contents.fingerprint == fingerprint(
-            shard.location, shard.size
-        ):
-            shard.manifest, shard.contents = manifest, contents
+    if file in catalog.snapshot.unsettled:
+        raise PathError(
+            f"Cannot read {file}: a job is replacing it, or was killed while doing so. "
+            "Wait for that job, or run it again."
+        )
+    shard = Shard(file, entry.size or 0, partition_of(file.parent, table))
+    is_in_folder = bool(claims and write_of_shard(file.name))
+    if not is_in_folder:
+        shard.version = Version.of(file, entry)
+    for claim in claims if entry.is_file else ():
+        contents = claim.contents
+        if contents.size == shard.size and contents.fingerprint == fingerprint(file, shard.size):
+            shard.manifest, shard.contents = claim.manifest, contents
             shard.records, shard.splits = contents.records, contents.splits
-            base = min(base, folder, key=lambda location: len(location.path))
-            break
-    folders = shard.location.parent.relative_to(base).split("/")
-    shard.partition = dict(parse_folder_name(name) for name in folders if name)
+            return shard
+    if not claims:
+        shard.lost_manifest = catalog.lost_manifest(file)
+    # Another tool may well write a single file anew. Only a shorter one looks like a loss.
+    elif is_in_folder or (
+        shard.size < claims[0].contents.size and not catalog.is_being_replaced(file)
+    ):
+        shard.manifest, shard.loss = claims[0].manifest, _loss(claims[0], entry, is_in_folder)
     return shard
 
 
-def _read_manifest(location: Location) -> Manifest | None:
-    try:
-        return load_manifest(location.read_bytes())
-    except UnusableManifest as problem:
-        warnings.warn(
-            f"The manifest {location} {problem}. Types and counts come from the records instead.",
-            TFRecordWarning,
-            stacklevel=2,
-        )
-        return None
+def _loss(claim: Claim, entry: fs.FileInfo, is_in_folder: bool) -> Loss:
+    written, size = claim.contents, entry.size or 0
+    change = "is missing" if not entry.is_file else "has changed" if size else "is empty"
+    records = f"{written.records:,} record{'s' * (written.records != 1)}"
+    reason = f"the file {change}, and was written with {records} in {written.size:,} bytes"
+    if not is_in_folder:
+        reason += f" (if it was replaced on purpose, delete {claim.manifest_file.name})"
+    return Loss(reason, written.records, max(0, written.size - size), not entry.is_file)
+
+
+def _nothing_at(catalog: Catalog, path: Location) -> PathError:
+    if path.info().type != fs.FileType.Directory:
+        verb = "matches no file" if is_glob(path) else "does not exist"
+        return PathError(f"{path} {verb}. Check the path.")
+    refuse_logged_tables([path], catalog.snapshot.listings)
+    folders = [
+        location.name
+        for location, entry in walk(path, catalog.entries)
+        if entry.type == fs.FileType.Directory and not is_hidden(location.name)
+    ]
+    hint = f' It has the folders {quoted(folders)}: name one, or all with "{path / "*"}".'
+    return PathError(f"{path} holds no data files.{hint if folders else ''}")

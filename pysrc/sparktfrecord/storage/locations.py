@@ -1,40 +1,32 @@
-"""Paths and URIs as places on a pyarrow file system."""
+"""Files and folders on a pyarrow file system, and what each store can do with them."""
 
 import contextlib
-import getpass
+import errno
 import os
 import posixpath
-import re
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import pyarrow as pa
 from pyarrow import fs
 
-from sparktfrecord.errors import ArgumentError, PathError, TFRecordError
-from sparktfrecord.storage.s3 import Settings, s3_from_hadoop
+from sparktfrecord.errors import PathError, TFRecordError
+from sparktfrecord.storage.s3 import put_if_absent
 
-PathLike = str | os.PathLike[str]
-Paths = PathLike | Iterable[PathLike]
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# A query is told from a glob's "?" by its "name=", and a secret from a port by its digits.
-_URI = re.compile(
-    r"(?P<scheme>[a-z][a-z0-9+.-]+)://(?P<secret>[^/@:]*:(?!\d+/)[^@]*@)?(?P<host>[^/?]*)"
-    r"(?P<path>.*?)(?P<query>\?\w+=.*)?",
-    re.IGNORECASE | re.DOTALL,
-)
-_FILE_SCHEME = re.compile(r"file:(//(localhost)?)?(?=/)", re.IGNORECASE)
-_BUCKET_SCHEMES = {"s3": "s3", "s3a": "s3", "s3n": "s3", "gs": "gs", "gcs": "gs"}
-# A relative path on a Hadoop file system starts from this user's home.
-USER_SETTING = "user.name"
-_HADOOP_SCHEMES = ("hdfs", "viewfs")
+BUCKET_SCHEMES = {"s3": "s3", "s3a": "s3", "s3n": "s3", "gs": "gs", "gcs": "gs"}
+
 _REMOTE_REQUESTS_AT_ONCE = 16
 _DELETE_ATTEMPTS = 10
+# A conditional upload passes through this process's memory.
+_MAX_CONDITIONAL_BYTES = 64 << 20
+# How a file system says that it has no hard links, or cannot sync a folder.
+_UNSUPPORTED = (errno.EPERM, errno.EACCES, errno.EINVAL, errno.ENOSYS, errno.EOPNOTSUPP)
 
 
 @dataclass(frozen=True)
@@ -62,12 +54,12 @@ class Location:
     @property
     def uri(self) -> str:
         """The name with its usual scheme, for tools that do not know Hadoop's "s3a"."""
-        scheme = _BUCKET_SCHEMES.get(self.prefix.removesuffix("://"))
+        scheme = BUCKET_SCHEMES.get(self.prefix.removesuffix("://"))
         return f"{scheme}://{self.path}" if scheme else str(self)
 
     @property
     def is_in_bucket(self) -> bool:
-        return self.prefix.removesuffix("://") in _BUCKET_SCHEMES
+        return self.prefix.removesuffix("://") in BUCKET_SCHEMES
 
     @property
     def is_local(self) -> bool:
@@ -75,6 +67,9 @@ class Location:
 
     def relative_to(self, folder: "Location") -> str:
         return self.path[len(folder.path) :].lstrip("/")
+
+    def is_within(self, folder: "Location") -> bool:
+        return f"{self.path}/".startswith(f"{folder.path.rstrip('/')}/")
 
     @contextlib.contextmanager
     def explained(self, action: str) -> Iterator[None]:
@@ -129,6 +124,48 @@ class Location:
             with contextlib.suppress(PathError):
                 self.delete()
 
+    def move_to_new(self, target: "Location") -> bool:
+        """Return False, and move nothing, if `target` exists. This file may be left behind.
+
+        Local disks and S3 decide that in one step. Other stores cannot, and replace `target`.
+        """
+        with target.explained("publish"):
+            if (
+                self.filesystem.type_name == "s3"
+                and (self.info().size or 0) <= _MAX_CONDITIONAL_BYTES
+            ):
+                return put_if_absent(self.filesystem, target.path, self.read_bytes())
+            try:
+                if self._is_linked_as(target):
+                    return True
+            except FileExistsError:
+                return False
+        self.move_to(target)
+        return True
+
+    def copy_to(self, target: "Location") -> None:
+        """Where a local disk allows, the copy is a hard link, which takes no time or space."""
+        with target.explained("write"):
+            if not self._is_linked_as(target):
+                self.filesystem.copy_file(self.path, target.path)
+
+    def _is_linked_as(self, target: "Location") -> bool:
+        if self.is_local:
+            with _where_supported():
+                os.link(self.path, target.path)
+                return True
+        return False
+
+    def sync(self) -> None:
+        """Have a local file, or a folder's entries, survive a loss of power."""
+        if self.is_local:
+            with self.explained("sync"), _where_supported():
+                descriptor = os.open(self.path, os.O_RDWR if self.info().is_file else os.O_RDONLY)
+                try:
+                    os.fsync(descriptor)
+                finally:
+                    os.close(descriptor)
+
     def delete(self, is_folder: bool = False) -> None:
         """Delete this, unless someone else already has."""
         remove = self.filesystem.delete_dir if is_folder else self.filesystem.delete_file
@@ -151,67 +188,13 @@ class Location:
                 Path(self.path).rmdir()
 
 
-class Resolver:
-    """Turns paths into locations, opening each file system once."""
-
-    def __init__(self, hadoop: Settings = lambda name: None) -> None:
-        self._hadoop = hadoop
-        self._filesystems: dict[str, fs.FileSystem] = {"": fs.LocalFileSystem()}
-
-    def all(self, paths: Paths) -> list[Location]:
-        is_several = isinstance(paths, Iterable) and not isinstance(paths, str | bytes)
-        listed: list[Any] = list(paths) if is_several else [paths]  # type: ignore[arg-type]
-        if not listed:
-            raise ArgumentError("`path` is empty. Give at least one file, folder or glob.")
-        return [self.one(path) for path in listed]
-
-    def one(self, path: PathLike) -> Location:
-        if not isinstance(path, str | bytes | os.PathLike) or not path:
-            raise ArgumentError(f"`path` must be a file name or a URI, not {path!r}.")
-        text = os.fsdecode(path)
-        if scheme := _FILE_SCHEME.match(text):
-            return self._local(text[scheme.end() :])
-        if uri := _URI.fullmatch(text):
-            return self._remote(uri)
-        default = self._hadoop("fs.defaultFS") or "file:"
-        if default.startswith("file:"):
-            return self._local(text)
-        if not text.startswith("/"):
-            text = f"/user/{self._hadoop(USER_SETTING) or getpass.getuser()}/{text}"
-        return self.one(default.rstrip("/") + text)
-
-    def _local(self, path: str) -> Location:
-        absolute = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 (keeps "~name" files)
-        # Only the file system knows where ".." leads from a symbolic link.
-        normal = absolute.resolve() if ".." in absolute.parts else absolute
-        return Location(self._filesystems[""], normal.as_posix())
-
-    def _remote(self, uri: re.Match[str]) -> Location:
-        scheme, host = uri["scheme"].lower(), uri["host"]
-        path = re.sub("/+", "/", uri["path"]).rstrip("/")
-        if scheme in _BUCKET_SCHEMES:
-            prefix, path = f"{scheme}://", host + path
-        elif scheme in _HADOOP_SCHEMES:
-            prefix, path = f"{scheme}://{host}", path or "/"
-        else:
-            raise PathError(
-                f'The scheme "{scheme}://" is not supported. '
-                "Use a local path, or a file, s3, s3a, gs or hdfs URI."
-            )
-        root = f"{_BUCKET_SCHEMES.get(scheme, scheme)}://{uri['secret'] or ''}{host}/"
-        root += uri["query"] or ""
-        if root not in self._filesystems:
-            has_own_settings = uri["secret"] or uri["query"]
-            try:
-                configured = None
-                if root.startswith("s3:") and not has_own_settings:
-                    configured = s3_from_hadoop(self._hadoop, host)
-                self._filesystems[root] = configured or fs.FileSystem.from_uri(root)[0]
-            except (OSError, pa.ArrowException) as error:
-                # Arrow's message may quote the URI, and with it the credentials.
-                reason = "the settings in the URI were refused" if has_own_settings else error
-                raise PathError(f"Cannot open {prefix}{path}: {reason}.") from None
-        return Location(self._filesystems[root], path, prefix)
+@contextlib.contextmanager
+def _where_supported() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _UNSUPPORTED:
+            raise
 
 
 def for_each(

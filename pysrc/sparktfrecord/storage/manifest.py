@@ -33,6 +33,9 @@ class Manifest:
     description: Description
     # By path, relative to the manifest's folder.
     shards: dict[str, Contents]
+    # The names of shards that earlier manifests list and that are gone on purpose.
+    # None if the manifest does not say.
+    retires: frozenset[str] | None = frozenset()
 
 
 class UnusableManifest(Exception):
@@ -86,6 +89,7 @@ def dump_manifest(manifest: Manifest) -> bytes:
             for name, profile in description.profiles.items()
         },
         "shards": {path: vars(contents) for path, contents in manifest.shards.items()},
+        "retires": sorted(manifest.retires or ()),
     }
     return _canonical(body | {"checksum": zlib.crc32(_canonical(body))}) + b"\n"
 
@@ -94,12 +98,12 @@ def load_manifest(content: bytes) -> Manifest:
     try:
         body = json.loads(content)
         if body["version"] > VERSION:
-            raise UnusableManifest("comes from a newer sparktfrecord; upgrade to use it")
+            raise UnusableManifest("comes from a newer sparktfrecord. Upgrade to read it")
         if body.pop("checksum") != zlib.crc32(_canonical(body)):
             raise ValueError("checksum")
         return _from_body(body)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        raise UnusableManifest("is damaged") from None
+        raise UnusableManifest("is damaged. Restore it") from None
 
 
 def _from_body(body: dict[str, Any]) -> Manifest:
@@ -126,7 +130,8 @@ def _from_body(body: dict[str, Any]) -> Manifest:
         for path, shard in body["shards"].items()
     }
     layout = Layout(columns, body["record_type"], tuple(body["partition_by"]))
-    return Manifest(Description(layout, profiles, body["records"]), shards)
+    retires = frozenset(body["retires"]) if "retires" in body else None
+    return Manifest(Description(layout, profiles, body["records"]), shards, retires)
 
 
 def _extent(pair: list[int] | None) -> Extent:

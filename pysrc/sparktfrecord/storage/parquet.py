@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from sparktfrecord.schema.types import map_scalars
 from sparktfrecord.storage.compression import check_zstd
 
 _BATCH_BYTES = 8 << 20
@@ -16,20 +17,38 @@ _ALL_BUFFERS_BYTES = 32 << 20
 
 def open_parquet(file: pa.NativeFile, is_small: bool = False) -> pq.ParquetFile:
     """Open a file for streaming, or with `is_small` take it in with one read."""
-    if is_small:
-        parquet = pq.ParquetFile(pa.BufferReader(file.read_buffer()), pre_buffer=False)
-        _check_codec(parquet.metadata)
-        return parquet
-    metadata = pq.read_metadata(file)
-    _check_codec(metadata)
-    buffer_size = min(_READ_BUFFER_BYTES, _ALL_BUFFERS_BYTES // max(1, metadata.num_columns))
-    return pq.ParquetFile(
-        file,
+    source = pa.BufferReader(file.read_buffer()) if is_small else file
+    metadata = None if is_small else pq.read_metadata(file)
+    share = _ALL_BUFFERS_BYTES // max(1, metadata.num_columns) if metadata else 0
+    parquet = pq.ParquetFile(
+        source,
         metadata=metadata,
-        buffer_size=buffer_size,
+        buffer_size=min(_READ_BUFFER_BYTES, share),
         pre_buffer=False,
         coerce_int96_timestamp_unit="us",
+        page_checksum_verification=True,
     )
+    _check_codec(parquet.metadata)
+    return parquet
+
+
+def stored_schema(parquet: pq.ParquetFile) -> pa.Schema:
+    """Return a file's schema. INT96 times are instants, unless Arrow wrote them and said not."""
+    schema = parquet.schema_arrow.remove_metadata()
+    is_from_arrow = b"ARROW:schema" in (parquet.metadata.metadata or {})
+    if is_from_arrow or "timestamp" not in str(schema.types):
+        return schema
+    leaves = [
+        leaf
+        for leaf in map(parquet.schema.column, range(parquet.metadata.num_columns))
+        if leaf.physical_type == "INT96" or leaf.logical_type.type == "TIMESTAMP"
+    ]
+
+    def zoned(scalar: pa.DataType) -> pa.DataType:
+        is_instant = pa.types.is_timestamp(scalar) and leaves.pop(0).physical_type == "INT96"
+        return pa.timestamp("us", "UTC") if is_instant else scalar
+
+    return pa.schema([field.with_type(map_scalars(field.type, zoned)) for field in schema])
 
 
 def _check_codec(metadata: pq.FileMetaData) -> None:
@@ -48,8 +67,12 @@ def row_group_batches(
     # Dictionary encoding hides how large values are, but for the longest in the statistics.
     size = sum(max(chunk.total_uncompressed_size, _decoded_size(chunk)) for chunk in chunks)
     rows = min(_MAX_BATCH_ROWS, max(1, group.num_rows * batch_bytes // max(1, size)))
+    unread = group.num_rows
     for batch in parquet.reader.iter_batches(rows, [index], leaves, use_threads=False):
+        unread -= batch.num_rows
         yield batch.select(columns)
+    if unread:
+        raise OSError("its pages and its footer disagree on the number of rows")
 
 
 def _decoded_size(chunk: pq.ColumnChunkMetaData) -> int:

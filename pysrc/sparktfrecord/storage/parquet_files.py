@@ -15,11 +15,13 @@ from sparktfrecord.schema.layout import Column, Layout
 from sparktfrecord.schema.profile import Description
 from sparktfrecord.schema.types import common_type, logical_type, type_name
 from sparktfrecord.storage.listing import Shard, list_shards
-from sparktfrecord.storage.locations import Location, Paths, Resolver, for_each
-from sparktfrecord.storage.parquet import open_parquet, row_group_batches
+from sparktfrecord.storage.locations import Location, for_each
+from sparktfrecord.storage.parquet import open_parquet, row_group_batches, stored_schema
 from sparktfrecord.storage.partitions import infer_type
 from sparktfrecord.storage.stretches import divide
 from sparktfrecord.storage.table_reader import FolderColumns
+from sparktfrecord.storage.uris import Paths, Resolver
+from sparktfrecord.storage.versions import unchanged
 
 
 @dataclass(frozen=True)
@@ -32,8 +34,10 @@ class RowGroup:
     first_row: int
 
 
-def is_parquet(location: Location) -> bool:
-    with location.explained("read"), location.open() as file:
+def is_parquet(shard: Shard) -> bool:
+    if shard.manifest:
+        return False
+    with shard.location.explained("read"), shard.location.open() as file:
         return bool(file.read(4) == b"PAR1")
 
 
@@ -46,10 +50,14 @@ def reading_parquet(location: Location, is_small: bool = False) -> Iterator[pq.P
     except TFRecordError:
         raise
     except (OSError, pa.ArrowException) as error:
-        reason = " ".join(str(error).split()).rstrip(".")
-        raise RecordError(
-            f"Cannot read {location} as Parquet: {reason}. Restore the file, or leave it out."
-        ) from None
+        raise unreadable(location, error) from None
+
+
+def unreadable(location: Location, error: Exception) -> RecordError:
+    reason = " ".join(str(error).split()).rstrip(".")
+    return RecordError(
+        f"Cannot read {location} as Parquet: {reason}. Restore the file, or leave it out."
+    )
 
 
 class ParquetFiles:
@@ -124,12 +132,16 @@ class ParquetFiles:
             replace(layout, columns=layout.stored_columns),
         )
         for shard, own in groupby(groups, lambda group: group.shard):
-            with reading_parquet(shard.location) as parquet:
+            with (
+                unchanged(shard.location, shard.version) as check,
+                reading_parquet(shard.location) as parquet,
+            ):
                 in_file = {path[0] for path in parquet.reader.column_paths}
                 present = [name for name in stored.schema.names if name in in_file]
                 folders = FolderColumns(description, [shard.partition])
                 for group in own:
                     for batch in row_group_batches(parquet, group.index, present, batch_bytes):
+                        check()
                         yield folders.added_to(_conformed(batch, stored.schema))
 
 
@@ -145,7 +157,7 @@ def _footer(shard: Shard) -> tuple[pa.Schema, list[RowGroup], set[str]]:
                 statistics = group.column(position).statistics if len(path) == 1 else None
                 if statistics is not None and statistics.null_count:
                     with_nulls.add(path[0])
-        return parquet.schema_arrow.remove_metadata(), groups, with_nulls
+        return stored_schema(parquet), groups, with_nulls
 
 
 def _conformed(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:

@@ -6,9 +6,12 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
+from sparktfrecord.codec.flatten import dictionary_values, plain
 from sparktfrecord.codec.from_wire import as_factor
-from sparktfrecord.errors import LimitError, SchemaError
+from sparktfrecord.errors import DataLossError, LimitError, SchemaError
+from sparktfrecord.schema.layout import Column
 from sparktfrecord.schema.types import type_name
+from sparktfrecord.storage.locations import Location
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 _UNSAFE = re.compile(r"""[\x00-\x1f\x7f"#%'*/:=?\\{\[\]^]""")
@@ -19,6 +22,20 @@ _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 
 def is_partition_folder(name: str) -> bool:
     return name.find("=") > 0 and not name.startswith(".")
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith((".", "_")) and not is_partition_folder(name)
+
+
+def partition_of(folder: Location, table: Location) -> dict[str, str | None]:
+    """Return the values that the folders from `table` down to `folder` give."""
+    return dict(parse_folder_name(name) for name in folder.relative_to(table).split("/") if name)
+
+
+def partition_key(folder: Location, table: Location) -> frozenset[tuple[str, str | None]]:
+    """Return what is the same for two folders of one partition, in whatever order they nest."""
+    return frozenset(partition_of(folder, table).items())
 
 
 def folder_name(column: str, value: str | None) -> str:
@@ -37,17 +54,26 @@ def parse_folder_name(name: str) -> tuple[str, str | None]:
     return unquote(key), None if text == _NULL else unquote(text)
 
 
-def as_text(values: pa.Array, data_type: pa.DataType) -> pa.Array:
+def spelled(values: pa.Array, column: Column) -> pa.Array:
     """Spell partition values, with instants in UTC whatever the time zone."""
+    values, data_type = plain(values), column.type
+    if isinstance(values, pa.DictionaryArray):
+        values = dictionary_values(values)
     if pa.types.is_timestamp(data_type) and data_type.tz:
         data_type = pa.timestamp("us", "UTC")
-    if not pa.types.is_dictionary(data_type):
-        values = values.cast(data_type)
-    return values.cast(pa.string())
+    try:
+        if not pa.types.is_dictionary(data_type):
+            values = values.cast(data_type)
+        return values.cast(pa.string())
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+        raise DataLossError(f'Column "{column.name}" cannot name a folder: {error}.') from None
 
 
 def from_texts(
-    column: pa.Field, files: Sequence[Mapping[str, str | None]], levels: list[str]
+    column: pa.Field,
+    files: Sequence[Mapping[str, str | None]],
+    levels: list[str],
+    remedy: str = "In `schema`, make it a string.",
 ) -> pa.Array:
     """Return the value that each file's folders give a column."""
     texts, data_type = pa.array([one.get(column.name) for one in files], pa.string()), column.type
@@ -57,10 +83,10 @@ def from_texts(
         return texts.cast(data_type)
     except pa.ArrowException:
         for one in files if len(files) > 1 else ():
-            from_texts(column, [one], levels)
+            from_texts(column, [one], levels, remedy)
         raise SchemaError(
             f'The folder value "{texts[0]}" of column "{column.name}" is not of its type, '
-            f"{type_name(data_type)}. In `schema`, make it a string."
+            f"{type_name(data_type)}. {remedy}"
         ) from None
 
 

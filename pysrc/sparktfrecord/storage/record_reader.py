@@ -12,7 +12,8 @@ from sparktfrecord.errors import LimitError, RecordError, TFRecordError
 from sparktfrecord.limits import MAX_RECORD_BYTES
 from sparktfrecord.storage.compression import NONE, BrokenStream, Source, decompressing, detect
 from sparktfrecord.storage.locations import Location
-from sparktfrecord.storage.runs import Joiner, Place, Run, Skipped, Stretch
+from sparktfrecord.storage.runs import Joiner, Loss, Place, Run, Skipped, Stretch
+from sparktfrecord.storage.versions import unchanged
 
 RUN_BYTES = 4 << 20
 _RUN_RECORDS = 1 << 16
@@ -36,7 +37,7 @@ def read_runs(
             raise LimitError(f"Cannot read {found.place}: {found.reason}. Write smaller records.")
         else:
             remedy = _SKIP_REMEDY
-            if found.place and found.place.record == 0:
+            if found.place and found.place.record == 0 and not found.place.stretch.loss:
                 remedy += " If it is not a TFRecord file, choose the others with a glob."
             raise RecordError(f"Cannot read {found.place}: {found.reason}. {remedy}")
 
@@ -70,11 +71,40 @@ def _joined(pieces: Iterator[Run | Skipped], run_bytes: int) -> Iterator[Run | S
 def _pieces(stretches: Iterable[Stretch], run_bytes: int) -> Iterator[Run | Skipped]:
     offsets = spacious(_RUN_RECORDS + 1, np.int64)[: _RUN_RECORDS + 1]
     for stretch in stretches:
-        with stretch.location.explained("read"), stretch.location.open() as file:
-            compression = detect(file) if stretch.start == 0 else NONE
-            file.seek(stretch.start)
-            source = decompressing(file, compression)
-            yield from _Scanner(source, stretch, compression != NONE, run_bytes).pieces(offsets)
+        pieces = _pieces_of(stretch, run_bytes, offsets)
+        yield from _with_loss(stretch, stretch.loss, pieces) if stretch.loss else pieces
+
+
+def _pieces_of(stretch: Stretch, run_bytes: int, offsets: np.ndarray) -> Iterator[Run | Skipped]:
+    location = stretch.location
+    with (
+        location.explained("read"),
+        location.open() as file,
+        unchanged(location, stretch.version) as check,
+    ):
+        compression = detect(file) if stretch.start == 0 else NONE
+        file.seek(stretch.start)
+        source = decompressing(file, compression)
+        for piece in _Scanner(source, stretch, compression != NONE, run_bytes).pieces(offsets):
+            check()
+            yield piece
+
+
+def _with_loss(
+    stretch: Stretch, loss: Loss, pieces: Iterator[Run | Skipped]
+) -> Iterator[Run | Skipped]:
+    """Count as damage the records that a file has lost, even if those left are sound."""
+    sound = damaged = 0
+    for piece in () if loss.is_gone else pieces:
+        if isinstance(piece, Run):
+            sound += len(piece.records)
+        else:
+            damaged += piece.records
+        yield piece
+    lost = loss.written_records - sound - damaged
+    if lost > 0 or not damaged:
+        place = Place(stretch, sound + damaged, stretch.end, False)
+        yield Skipped(max(1, lost), loss.missing_bytes, place, loss.reason)
 
 
 class _Scanner:

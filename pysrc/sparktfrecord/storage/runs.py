@@ -12,8 +12,19 @@ from sparktfrecord.codec.buffers import offsets_from_lengths
 from sparktfrecord.codec.kernels.wire import SLACK_BYTES
 from sparktfrecord.codec.records import BadRecord, Records
 from sparktfrecord.storage.locations import Location
+from sparktfrecord.storage.versions import Version
 
 _FOREIGN = "it is not an Example"
+
+
+@dataclass(frozen=True)
+class Loss:
+    """How a file differs from what its manifest says."""
+
+    reason: str
+    written_records: int
+    missing_bytes: int
+    is_gone: bool
 
 
 @dataclass(frozen=True)
@@ -26,6 +37,8 @@ class Stretch:
     first_record: int = 0
     partition: dict[str, str | None] = field(default_factory=dict)
     records: int | None = None
+    version: Version | None = None
+    loss: Loss | None = None
 
 
 class Place(NamedTuple):

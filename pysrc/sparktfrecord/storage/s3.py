@@ -1,38 +1,70 @@
-"""Hadoop's S3A settings as a pyarrow file system."""
+"""S3's conditional upload, which pyarrow does not offer."""
 
-from collections.abc import Callable
+import os
+from functools import lru_cache
+from typing import Any
 
 from pyarrow import fs
 
-# Looks up a Hadoop setting by name.
-Settings = Callable[[str], str | None]
+from sparktfrecord.errors import SetupError
 
-_AWS_ENDPOINT = "s3.amazonaws.com"
-_DEFAULT_REGION = "us-east-1"
+_CONNECTION = ("access_key", "secret_key", "session_token", "region", "endpoint_override", "scheme")
+_TAKEN = ("PreconditionFailed", "ConditionalRequestConflict")
 
 
-def s3_from_hadoop(settings: Settings, bucket: str) -> fs.FileSystem | None:
-    """Return None if the settings say nothing, which leaves it to AWS's usual environment."""
+def put_if_absent(filesystem: fs.S3FileSystem, path: str, content: bytes) -> bool:
+    """Return False, having changed nothing, if the object exists or is being made."""
+    (options,) = filesystem.__reduce__()[1]
+    client = _client(
+        options["anonymous"],
+        os.environ.get("AWS_ENDPOINT_URL"),
+        *(options[name] or None for name in _CONNECTION),
+    )
+    from botocore.exceptions import BotoCoreError, ClientError
 
-    def setting(name: str) -> str | None:
-        return settings(f"fs.s3a.bucket.{bucket}.{name}") or settings(f"fs.s3a.{name}") or None
+    bucket, _, key = path.partition("/")
+    try:
+        client.put_object(Bucket=bucket, Key=key, Body=content, IfNoneMatch="*")
+    except (BotoCoreError, ClientError) as error:
+        code = getattr(error, "response", {}).get("Error", {}).get("Code")
+        if code in _TAKEN:
+            return False
+        if code != "NotImplemented":
+            raise OSError(str(error)) from None
+        with filesystem.open_output_stream(path, compression=None) as file:
+            file.write(content)
+    return True
 
-    endpoint = setting("endpoint")
-    options: dict[str, str | bool | None] = {
-        "access_key": setting("access.key"),
-        "secret_key": setting("secret.key"),
-        "session_token": setting("session.token"),
-        "region": setting("endpoint.region"),
-        "endpoint_override": None if endpoint == _AWS_ENDPOINT else endpoint,
-    }
-    if (setting("aws.credentials.provider") or "").endswith("AnonymousAWSCredentialsProvider"):
-        options.update(anonymous=True, access_key=None, secret_key=None, session_token=None)
-    if not any(options.values()):
-        return None
-    if options["endpoint_override"]:
-        options["region"] = options["region"] or _DEFAULT_REGION
-        uses_tls = (setting("connection.ssl.enabled") or "true").lower() == "true"
-        options["scheme"] = "https" if uses_tls else "http"
-    elif not options["region"]:
-        options["region"] = fs.resolve_s3_region(bucket)
-    return fs.S3FileSystem(**options)
+
+@lru_cache(8)
+def _client(
+    is_anonymous: bool,
+    default_endpoint: str | None,
+    access_key: str | None,
+    secret_key: str | None,
+    session_token: str | None,
+    region: str | None,
+    endpoint: str | None,
+    scheme: str,
+) -> Any:
+    try:
+        import botocore.config
+        import botocore.session
+    except ModuleNotFoundError:
+        raise SetupError("Writing to S3 needs the Python module botocore. Install it.") from None
+    config = botocore.config.Config(
+        signature_version=botocore.UNSIGNED if is_anonymous else None,
+        # Many servers that are not AWS's refuse the newer checksums.
+        request_checksum_calculation="when_required",
+    )
+    if endpoint and "://" not in endpoint:
+        endpoint = f"{scheme}://{endpoint}"
+    return botocore.session.get_session().create_client(
+        "s3",
+        region,
+        endpoint_url=endpoint or default_endpoint,
+        aws_access_key_id=access_key,
+        aws_secret_access_key=secret_key,
+        aws_session_token=session_token,
+        config=config,
+    )

@@ -41,12 +41,10 @@ def scan(
         merged.skipped.add(part.skipped)
         merged.splits |= part.splits
         merged.records.update(part.records)
-    listed = Counter(str(shard.location) for shard in shards)
     for shard in shards:
         if shard.records is None:
-            file = str(shard.location)
-            shard.records = merged.records[file] // listed[file]
-            shard.splits = tuple(merged.splits.get(file, ()))
+            shard.records = merged.records[str(shard.location)]
+            shard.splits = tuple(merged.splits.get(str(shard.location), ()))
     return merged
 
 

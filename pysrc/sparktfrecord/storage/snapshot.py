@@ -7,11 +7,21 @@ from typing import TypeVar
 from pyarrow import fs
 
 from sparktfrecord.errors import PathError
-from sparktfrecord.storage.control import JOURNAL, MANIFEST, Journal, control_file, roles_by_write
+from sparktfrecord.storage.control import (
+    JOURNAL,
+    MANIFEST,
+    Journal,
+    control_file,
+    roles_by_write,
+    tag_of,
+)
+from sparktfrecord.storage.globs import Entries, Match
 from sparktfrecord.storage.locations import Location
-from sparktfrecord.storage.partitions import is_partition_folder
+from sparktfrecord.storage.partitions import is_hidden, is_partition_folder
 
 Result = TypeVar("Result")
+
+SUCCESS_FILE = "_SUCCESS"
 
 _ATTEMPTS = 100
 _BOOKKEEPING = re.compile(
@@ -24,66 +34,85 @@ def is_bookkeeping(name: str) -> bool:
     return bool(_BOOKKEEPING.fullmatch(name))
 
 
-def is_hidden(name: str) -> bool:
-    return name.startswith((".", "_")) and not is_partition_folder(name)
-
-
 class Snapshot:
     """Lists each folder once, leaving out what the journals of unfinished writes hide."""
 
     def __init__(self) -> None:
-        self._listings: dict[Location, dict[str, fs.FileInfo]] = {}
+        self.listings: dict[Location, dict[str, fs.FileInfo]] = {}
+        # Files that committed writes have replaced, and have yet to delete.
+        self.replaced: set[Location] = set()
+        # Files of fixed names that a write is changing one by one.
+        self.unsettled: set[Location] = set()
+        self._uncommitted: set[Location] = set()
         self._writes: dict[Location, dict[str, set[str]]] = {}
-        self._hidden: dict[Location, set[str]] = {}
         self._entries: dict[Location, dict[str, fs.FileInfo]] = {}
 
     def entries(self, folder: Location) -> dict[str, fs.FileInfo]:
         if folder not in self._entries:
-            hidden = set().union(*map(self._hidden_by, owners(folder)))
+            for owner in reversed([*owners(folder)]):
+                self.writes(owner)
+            has_journals = self.replaced or self._uncommitted
             self._entries[folder] = {
                 name: entry
-                for name, entry in self._listing(folder).items()
-                if not hidden or (folder / name).path not in hidden
+                for name, entry in self.listings[folder].items()
+                if not has_journals or not self._is_hidden(folder / name)
             }
         return self._entries[folder]
 
-    def walk(self, folder: Location) -> Iterator[tuple[Location, fs.FileInfo]]:
-        """Yield a folder's entries, going into partition folders instead of yielding them."""
-        for name, entry in self.entries(folder).items():
-            if entry.type == fs.FileType.Directory and is_partition_folder(name):
-                yield from self.walk(folder / name)
-            else:
-                yield folder / name, entry
-
     def writes(self, folder: Location) -> dict[str, set[str]]:
-        self._listing(folder)
+        """Return the roles of each write's control files, oldest write first."""
+        if folder not in self._writes:
+            entries = folder.entries()
+            self.listings[folder] = {entry.base_name: entry for entry in entries}
+            self._writes[folder] = roles_by_write(entries)
+            for write, roles in self._writes[folder].items():
+                if JOURNAL in roles:
+                    self._read_journal(folder, write, MANIFEST in roles)
         return self._writes[folder]
+
+    def is_removed(self, partition: Location) -> bool:
+        """Whether a partition has been removed whole, even if a write is now making it anew."""
+        if not partition.exists():
+            return True
+        if not all(map(is_hidden, self.entries(partition))):
+            return False
+        # In a bucket, deleting the last object can leave a marker of its folder.
+        return (
+            partition.is_in_bucket
+            or bool(self.writes(partition))
+            or any(file.parent == partition for file in self._uncommitted)
+        )
 
     def is_stale(self) -> bool:
         """Whether a write has moved on since its folder was listed."""
         # Even one with no sign of a write: files that vanish during a listing are left out of it.
+        parents = {folder.parent for folder in self._writes}
         return any(
-            writes != roles_by_write(entry.base_name for entry in folder.entries())
+            writes != roles_by_write(folder.entries())
             for folder, writes in self._writes.items()
-            if writes or not is_partition_folder(folder.name)
+            if writes or folder in parents or not is_partition_folder(folder.name)
         )
 
-    def _listing(self, folder: Location) -> dict[str, fs.FileInfo]:
-        if folder not in self._listings:
-            self._listings[folder] = {entry.base_name: entry for entry in folder.entries()}
-            self._writes[folder] = roles_by_write(self._listings[folder])
-        return self._listings[folder]
+    def _is_hidden(self, file: Location) -> bool:
+        return file in self.replaced or file in self._uncommitted
 
-    def _hidden_by(self, folder: Location) -> set[str]:
-        if folder not in self._hidden:
-            hidden: set[str] = set()
-            for write, roles in self.writes(folder).items():
-                if JOURNAL in roles:
-                    journal = Journal.load(control_file(folder, write, JOURNAL))
-                    paths = journal.replaces if MANIFEST in roles else journal.adds
-                    hidden.update((folder / path).path for path in paths)
-            self._hidden[folder] = hidden
-        return self._hidden[folder]
+    def _read_journal(self, folder: Location, write: str, has_committed: bool) -> None:
+        journal = Journal.load(control_file(folder, write, JOURNAL))
+        if tag_of(write):
+            self.unsettled.update(folder / path for path in journal.adds + journal.replaces)
+        elif has_committed:
+            self.replaced.update(folder / path for path in journal.replaces)
+        else:
+            self._uncommitted.update(folder / path for path in journal.adds)
+
+
+def walk(folder: Location, entries: Entries) -> Iterator[Match]:
+    """Yield a folder's entries, going into partition folders instead of yielding them."""
+    for name, entry in entries(folder).items():
+        if entry.type == fs.FileType.Directory and is_partition_folder(name):
+            yield from walk(folder / name, entries)
+        else:
+            yield folder / name, entry
 
 
 def owners(folder: Location) -> Iterator[Location]:

@@ -14,14 +14,13 @@ import pyarrow.compute as pc
 from sparktfrecord.codec.buffers import offsets_from_lengths
 from sparktfrecord.codec.doubles import Rounding
 from sparktfrecord.codec.encoder import Encoder
-from sparktfrecord.codec.flatten import dictionary_values, plain
+from sparktfrecord.codec.flatten import plain
 from sparktfrecord.codec.records import Records
-from sparktfrecord.errors import DataLossError
 from sparktfrecord.schema.layout import Layout
 from sparktfrecord.schema.profile import Profile
 from sparktfrecord.storage.batches import filled, joined, rebatch, take_rows
 from sparktfrecord.storage.locations import Location
-from sparktfrecord.storage.partitions import as_text, folder_name
+from sparktfrecord.storage.partitions import folder_name, spelled
 from sparktfrecord.storage.shard_writer import ShardWriter, StagedShard
 from sparktfrecord.storage.write_options import WriteOptions
 
@@ -37,7 +36,7 @@ class Staged:
 
     shards: list[StagedShard]
     profiles: dict[str, Profile]
-    rounding: Rounding = field(default_factory=Rounding)
+    rounding: dict[str, Rounding] = field(default_factory=dict)
     # The task found data on its own disk that the save mode leaves alone.
     is_skipped: bool = False
 
@@ -49,7 +48,7 @@ def stage(
     max_bytes: int | None,
 ) -> Staged:
     layout = options.layout
-    encoder = Encoder(layout, options.check_rounding)
+    encoder = Encoder(layout, options.unchecked_columns)
     writers: dict[str, ShardWriter] = {}
 
     def writer(folder: str) -> ShardWriter:
@@ -117,15 +116,10 @@ def _folders(
     folders, codes = [""], np.zeros(batch.num_rows, np.int64)
     for name in layout.partition_by:
         position = layout.schema.get_field_index(name)
-        values, data_type = plain(batch.column(position)), layout.columns[position].type
-        if isinstance(values, pa.DictionaryArray):
-            if pa.types.is_dictionary(data_type):
-                encoder.note_levels(name, values.dictionary)
-            values = dictionary_values(values)
-        try:
-            texts = pc.dictionary_encode(as_text(values, data_type), null_encoding="encode")
-        except pa.ArrowInvalid as error:
-            raise DataLossError(f'Column "{name}" cannot name a folder: {error}.') from None
+        values, column = plain(batch.column(position)), layout.columns[position]
+        if isinstance(values, pa.DictionaryArray) and pa.types.is_dictionary(column.type):
+            encoder.note_levels(name, values.dictionary)
+        texts = pc.dictionary_encode(spelled(values, column), null_encoding="encode")
         names = [folder_name(name, text) for text in texts.dictionary.to_pylist()]
         pairs, codes = np.unique(codes * len(names) + texts.indices.to_numpy(), return_inverse=True)
         folders = [f"{folders[pair // len(names)]}/{names[pair % len(names)]}" for pair in pairs]

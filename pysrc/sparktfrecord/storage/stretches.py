@@ -17,9 +17,18 @@ _MIN_TASK_BYTES = 8 << 20
 
 def stretches_of(shard: Shard) -> list[Stretch]:
     """Cut a shard at each known record boundary."""
-    bounds = [(0, 0), *shard.splits, (shard.size, shard.records or 0)]
+    bounds = [(0, 0), *(() if shard.loss else shard.splits), (shard.size, shard.records or 0)]
     return [
-        Stretch(shard.location, start, end, first, shard.partition, shard.records and last - first)
+        Stretch(
+            shard.location,
+            start,
+            end,
+            first,
+            shard.partition,
+            shard.records and last - first,
+            shard.version,
+            shard.loss,
+        )
         for (start, first), (end, last) in pairwise(bounds)
     ]
 

@@ -13,7 +13,7 @@ from sparktfrecord.codec.buffers import (
     huge,
     offsets_from_lengths,
 )
-from sparktfrecord.codec.doubles import Rounding
+from sparktfrecord.codec.doubles import Rounding, narrow
 from sparktfrecord.codec.flatten import Leaf, dictionary_values, flatten
 from sparktfrecord.codec.to_wire import as_int64
 from sparktfrecord.errors import DataLossError, LimitError, SchemaError, TFRecordError
@@ -170,9 +170,9 @@ def _matrix(tensors: list[Tensor], columns: _Columns, rows: int) -> np.ndarray:
 def _as_float32(values: np.ndarray, name: str) -> np.ndarray:
     if values.dtype == np.float64:
         rounding = Rounding()
-        floats = rounding.narrow(pa.array(values), name)
-        if name in rounding.changes:
-            raise _changed_by_stacking(name, *rounding.changes[name])
+        floats = narrow(pa.array(values), name, rounding)
+        if example := rounding.changed_whole_number:
+            raise _changed_by_stacking(name, *example)
         return floats
     floats = values.astype(np.float32, copy=False)
     if values.dtype == np.int64 and len(values):

@@ -13,7 +13,8 @@ import tensorflow as tf
 
 from sparktfrecord.arguments import import_extra
 from sparktfrecord.errors import ArgumentError
-from sparktfrecord.storage.locations import PathLike, Paths
+from sparktfrecord.storage.uris import PathLike, Paths
+from sparktfrecord.storage.write_options import Doubles
 from sparktfrecord.training.ahead import Ahead
 from sparktfrecord.training.arrays import block_arrays
 from sparktfrecord.training.bundles import Bundles
@@ -120,7 +121,7 @@ def spark_batches(
     seed: int | None = None,
     *,
     cache_dir: PathLike | None = None,
-    doubles: str = "check",
+    doubles: Doubles = "check",
     progress: bool | None = None,
     **options: Any,
 ) -> Datasets:
@@ -157,7 +158,9 @@ def parquet_source(
     return ParquetSource(path, doubles)
 
 
-def spark_source(x: Any, cache_dir: PathLike | None, doubles: str, progress: bool | None) -> Source:
+def spark_source(
+    x: Any, cache_dir: PathLike | None, doubles: Doubles, progress: bool | None
+) -> Source:
     import_extra("pyspark", "spark")
     from sparktfrecord.training.spark_source import SparkSource
 

@@ -9,8 +9,9 @@ import tensorflow as tf
 from sparktfrecord.arguments import count
 from sparktfrecord.errors import PathError
 from sparktfrecord.storage.compression import GZIP, NONE, ZLIB, check_compression
+from sparktfrecord.storage.dataset import require_whole
 from sparktfrecord.storage.listing import Shard, compressions, list_shards
-from sparktfrecord.storage.locations import Resolver
+from sparktfrecord.storage.uris import Resolver
 
 _TENSORFLOW_NAMES = {NONE: "", GZIP: "GZIP", ZLIB: "ZLIB"}
 
@@ -76,7 +77,9 @@ def _shards(filenames: Any, may_be_empty: bool = False) -> list[Shard]:
             else [given]
         )
     ]
-    return list_shards(Resolver().all(paths), may_be_empty)
+    shards = list_shards(Resolver().all(paths), may_be_empty)
+    require_whole(shards)
+    return shards
 
 
 def _names_and_compressions(shards: Sequence[Shard]) -> tuple[list[str], list[str]]:

@@ -11,8 +11,8 @@ from sparktfrecord.codec.flatten import flatten
 from sparktfrecord.schema.layout import Column, Layout
 from sparktfrecord.schema.profile import Description, Profile, merge_profiles
 from sparktfrecord.schema.types import map_scalars
-from sparktfrecord.storage.locations import Paths
 from sparktfrecord.storage.parquet_files import ParquetFiles, RowGroup
+from sparktfrecord.storage.uris import Paths
 from sparktfrecord.storage.workers import Workers
 from sparktfrecord.training.source import Part, Shape, Source, Table, distinct_values
 

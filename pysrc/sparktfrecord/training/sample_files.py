@@ -15,8 +15,9 @@ from sparktfrecord.local.tables import as_batches
 from sparktfrecord.schema.layout import Layout, layout_for
 from sparktfrecord.schema.profile import Description
 from sparktfrecord.schema.types import logical_type
-from sparktfrecord.storage.locations import Location, PathLike, Resolver
+from sparktfrecord.storage.locations import Location
 from sparktfrecord.storage.parquet_files import ParquetFiles, reading_parquet
+from sparktfrecord.storage.uris import PathLike, Resolver
 from sparktfrecord.training.options import Names
 from sparktfrecord.training.parquet_source import for_tensors, keeps_doubles, profile_batches
 from sparktfrecord.training.source import Part, Shape, Source, Table, distinct_values

@@ -6,7 +6,7 @@ import tempfile
 import uuid
 import weakref
 from collections.abc import Mapping, Sequence
-from typing import Any
+from pathlib import Path
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
@@ -14,9 +14,12 @@ from pyspark.sql import DataFrame
 from sparktfrecord.errors import ArgumentError, PathError
 from sparktfrecord.schema.spark_types import lenient_schema_from_spark
 from sparktfrecord.spark.failures import short_errors
-from sparktfrecord.spark.session import backquoted, runs_on_driver, spark_resolver
+from sparktfrecord.spark.session import backquoted, runs_on_driver
+from sparktfrecord.spark.settings import spark_resolver
 from sparktfrecord.spark.write import spark_write_tfrecord
-from sparktfrecord.storage.locations import Location, PathLike
+from sparktfrecord.storage.locations import Location
+from sparktfrecord.storage.uris import PathLike
+from sparktfrecord.storage.write_options import Doubles, doubles_by_column
 from sparktfrecord.training.source import Shape, Source, Table
 from sparktfrecord.training.tfrecord_source import TFRecordSource
 
@@ -24,8 +27,10 @@ from sparktfrecord.training.tfrecord_source import TFRecordSource
 class SparkSource(Source):
     """Every source writes a cache of its own, so none can be stale."""
 
-    def __init__(self, table: DataFrame, cache_dir: PathLike | None, **writing: Any) -> None:
-        self._table, self._writing = table, writing
+    def __init__(
+        self, table: DataFrame, cache_dir: PathLike | None, doubles: Doubles, progress: bool | None
+    ) -> None:
+        self._table, self._doubles, self._progress = table, doubles, progress
         spark = table.sparkSession
         if cache_dir is None:
             if not runs_on_driver(spark):
@@ -41,11 +46,19 @@ class SparkSource(Source):
             self.schema = lenient_schema_from_spark(table.schema.jsonValue())
 
     def open(self, columns: Sequence[str], shaped: Mapping[str, Shape]) -> Table:
-        spark_write_tfrecord(
-            self._table.select(*map(backquoted, columns)), self._cache, **self._writing
-        )
+        cache = self._resolver.one(self._cache, for_writing=True)
         # Datasets keep their source alive, so this runs when the last is dropped, or at exit.
-        weakref.finalize(self, _remove, self._resolver.one(self._cache))
+        weakref.finalize(self, _remove, cache)
+        if cache.is_local:
+            with cache.explained("create"):
+                Path(cache.path).mkdir(mode=0o700, parents=True)
+        doubles = doubles_by_column(self._doubles, self.schema.names)
+        spark_write_tfrecord(
+            self._table.select(*map(backquoted, columns)),
+            self._cache,
+            doubles={name: doubles[name] for name in columns},
+            progress=self._progress,
+        )
         self._cached = TFRecordSource(self._cache, self._resolver)
         return self._cached.open(columns, shaped)
 

@@ -8,7 +8,7 @@ import tensorflow as tf
 from sparktfrecord.schema.layout import SEQUENCE_EXAMPLE, Kind
 from sparktfrecord.schema.tensors import TensorPlan, tensor_plans
 from sparktfrecord.storage.dataset import open_dataset
-from sparktfrecord.storage.locations import Paths
+from sparktfrecord.storage.uris import Paths
 
 Spec = dict[str, Any]
 

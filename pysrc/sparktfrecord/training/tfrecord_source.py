@@ -11,11 +11,11 @@ from sparktfrecord.schema.layout import BYTE_ARRAY, Column, Kind
 from sparktfrecord.schema.profile import Description
 from sparktfrecord.schema.types import is_wide_number, map_scalars
 from sparktfrecord.storage.dataset import open_dataset
-from sparktfrecord.storage.locations import Paths, Resolver
 from sparktfrecord.storage.runs import Stretch
 from sparktfrecord.storage.scan import scan
 from sparktfrecord.storage.stretches import divide_shards, stretches_of
 from sparktfrecord.storage.table_reader import read_batches
+from sparktfrecord.storage.uris import Paths, Resolver
 from sparktfrecord.storage.workers import Workers
 from sparktfrecord.training.source import Part, Shape, Source, Table, distinct_values
 

@@ -9,7 +9,7 @@ import pytest
 
 from sparktfrecord import spark_write_tfrecord, write_tfrecord
 from sparktfrecord.errors import PathError
-from sparktfrecord.storage.commit import Write
+from sparktfrecord.storage.write import Write
 from trial import OLD, Trial, cases, visible, watching
 
 TABLES = [list(range(100)), list(range(100, 200))]

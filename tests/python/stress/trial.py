@@ -10,7 +10,7 @@ import pytest
 from oracle import column, examples
 from sparktfrecord import tfrecord_info, write_tfrecord
 from sparktfrecord.errors import PathError
-from sparktfrecord.storage.locations import Resolver
+from sparktfrecord.storage.uris import Resolver
 
 STORES = ("disk", "S3")
 MODES = ("error", "ignore", "append", "overwrite")

@@ -35,6 +35,8 @@ from sparktfrecord.codec.kernels.wire import (
     varint_size,
 )
 
+_MAX_INT64 = 2**63 - 1
+
 # Where one feature's data lies. All but `kind` and the sizes are addresses, 0 for "none".
 SOURCE = np.dtype(
     [
@@ -320,15 +322,30 @@ def write_payloads(
 
 
 @kernel
-def narrow_doubles(doubles: np.ndarray, floats: np.ndarray) -> tuple[bool, bool, bool]:
-    """Round to float32. Say whether any value has a fraction, overflowed, or changed at all."""
-    has_fraction = overflowed = changed = False
+def narrow_doubles(doubles: np.ndarray, floats: np.ndarray) -> tuple[int, int, int, int, int]:
+    """Round to float32, and tally the finite values.
+
+    Return how many moved and how many of those were whole, then the longest move, the least
+    value and the greatest. Those three come as `_in_order` gives them.
+    """
+    moved = moved_whole = longest = 0
+    least, greatest = _MAX_INT64, -_MAX_INT64
     for index in range(len(doubles)):
         value = doubles[index]
         rounded = np.float32(value)
         floats[index] = rounded
         is_finite = abs(value) < np.inf
-        has_fraction |= is_finite & (np.floor(value) != value)
-        overflowed |= is_finite & (abs(rounded) == np.inf)
-        changed |= is_finite & (rounded != value)
-    return has_fraction, overflowed, changed
+        has_moved = is_finite & (rounded != value)
+        moved += has_moved
+        moved_whole += has_moved & (np.floor(value) == value)
+        longest = max(longest, _in_order(abs(rounded - value)) if is_finite else 0)
+        least = min(least, _in_order(value) if is_finite else _MAX_INT64)
+        greatest = max(greatest, _in_order(value) if is_finite else -_MAX_INT64)
+    return moved, moved_whole, longest, least, greatest
+
+
+@inlined
+def _in_order(value: float) -> Any:
+    """Return a double's bits as an integer that sorts as it does. Integers vectorize."""
+    bits = np.float64(value).view(np.int64)
+    return bits ^ ((bits >> 63) & _MAX_INT64)

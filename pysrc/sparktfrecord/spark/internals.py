@@ -1,0 +1,152 @@
+"""Every use of PySpark's private names, so that a new Spark has one file to be checked against."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, cast
+
+import pyspark
+from py4j.clientserver import ClientServer, JavaParameters, PythonParameters
+from py4j.java_gateway import GatewayParameters, JavaGateway, JavaObject, java_import
+from pyspark import SparkConf, SparkContext, SparkFiles
+from pyspark.sql import DataFrame, SparkSession
+
+from sparktfrecord.spark.versions import release
+
+# What pyspark's own launcher imports into the JVM's view.
+_JAVA_IMPORTS = (
+    "org.apache.spark.SparkConf",
+    "org.apache.spark.api.java.*",
+    "org.apache.spark.api.python.*",
+    "org.apache.spark.ml.python.*",
+    "org.apache.spark.mllib.api.python.*",
+    "org.apache.spark.resource.*",
+    "org.apache.spark.sql.api.python.*",
+    "org.apache.spark.sql.hive.*",
+    "scala.Tuple2",
+)
+_SQL_IMPORTS = {
+    3: ("org.apache.spark.sql.*",),
+    4: (
+        "org.apache.spark.sql.Encoders",
+        "org.apache.spark.sql.OnSuccessCall",
+        "org.apache.spark.sql.functions",
+        "org.apache.spark.sql.classic.*",
+    ),
+}
+
+# py4j forgets a JVM object when Python drops its last reference to it.
+_addressed_sessions: list[Any] = []
+
+
+def is_classic(spark: SparkSession) -> bool:
+    """Whether the session's JVM is within reach, as it is not through Spark Connect."""
+    return "_jsc" in vars(spark)
+
+
+def jvm(spark: SparkSession) -> Any:
+    return spark._jvm
+
+
+def scala_context(spark: SparkSession) -> Any:
+    return spark.sparkContext._jsc.sc()
+
+
+def optimized_plan(table: DataFrame) -> Any:
+    """Plan anew. A table keeps its first plan, with that moment's `now()` and cache."""
+    return table.select("*")._jdf.queryExecution().optimizedPlan()
+
+
+def table_of_plan(spark: SparkSession, plan: Any, java_session: Any = None) -> DataFrame:
+    sql = jvm(spark).org.apache.spark.sql
+    dataset = sql.classic.Dataset if release(spark.version) >= (4, 0) else sql.Dataset
+    return DataFrame(dataset.ofRows(java_session or spark._jsparkSession, plan), spark)
+
+
+def with_settings(table: DataFrame, settings: dict[str, str]) -> DataFrame:
+    """Return the table in a copy of its session, where settings are no other thread's concern."""
+    spark = table.sparkSession
+    copy = spark._jsparkSession.cloneSession()
+    for name, value in settings.items():
+        copy.conf().set(name, value)
+    return table_of_plan(spark, table._jdf.queryExecution().analyzed(), copy)
+
+
+def hadoop_settings(spark: SparkSession, pattern: str) -> dict[str, str]:
+    """Return what the session's own readers and writers would see, its SQL settings included."""
+    return _settings(jvm(spark), spark._jsparkSession, pattern)
+
+
+def session_address(spark: SparkSession) -> dict[str, Any]:
+    """Return what another process on the driver needs to reach the session. It has a secret."""
+    _addressed_sessions.append(session := spark._jsparkSession)
+    gateway = cast(Any, spark.sparkContext._gateway).gateway_parameters
+    return {"port": gateway.port, "secret": gateway.auth_token, "session": session._target_id}
+
+
+def hadoop_settings_at(address: dict[str, Any], pattern: str) -> dict[str, str]:
+    parameters = GatewayParameters(port=address["port"], auth_token=address["secret"])
+    gateway = JavaGateway(gateway_parameters=parameters)
+    try:
+        # The session is not this process's to release.
+        gateway.gateway_property.enable_memory_management = False
+        session = JavaObject(address["session"], gateway._gateway_client)
+        gateway.gateway_property.enable_memory_management = True
+        return _settings(gateway.jvm, session, pattern)
+    finally:
+        gateway.close()
+
+
+def _settings(java: Any, session: Any, pattern: str) -> dict[str, str]:
+    found = session.sessionState().newHadoopConf().getValByRegex(pattern)
+    # As JSON, because each entry of a Java map would be a call of its own.
+    return dict(
+        json.loads(java.com.fasterxml.jackson.databind.ObjectMapper().writeValueAsString(found))
+    )
+
+
+class Attachment:
+    """The gateway's entry point is an AtomicReference, through which R hands over JVM objects."""
+
+    def __init__(self, port: int, secret: str) -> None:
+        self._gateway = ClientServer(
+            JavaParameters(port=port, auth_token=secret, auto_convert=True),
+            PythonParameters(port=0, eager_load=False),
+        )
+        for name in _JAVA_IMPORTS + _SQL_IMPORTS[release(pyspark.__version__)[0]]:
+            java_import(self._gateway.jvm, name)
+        self._make_current(None, None)
+        # On the main thread, SparkContext would take Ctrl-C away from R for good.
+        with ThreadPoolExecutor(1) as other_thread:
+            self._session = other_thread.submit(self._wrap_session).result()
+
+    def _wrap_session(self) -> Any:
+        java_session = self._gateway.entry_point.get()
+        java_context = self._gateway.jvm.JavaSparkContext(java_session.sparkContext())
+        conf = SparkConf(_jconf=java_context.getConf())
+        context: Any = SparkContext(gateway=self._gateway, jsc=java_context, conf=conf)
+        # When sparklyr ends the JVM, this server would print a trace into the R console.
+        context._accumulatorServer.handle_error = lambda request, address: None
+        return SparkSession(context, java_session)
+
+    def session(self) -> Any:
+        self._make_current(self._session.sparkContext, self._session)
+        return self._session
+
+    def table(self) -> Any:
+        """Take the table that R has just handed over."""
+        return DataFrame(self._gateway.entry_point.getAndSet(None), self.session())
+
+    def close(self) -> None:
+        """Let go of a JVM that has ended."""
+        context = self._session.sparkContext
+        context._accumulatorServer.shutdown()
+        self._gateway.close()
+        if SparkContext._active_spark_context is context:
+            self._make_current(None, None)
+            SparkContext._gateway = SparkContext._jvm = None
+
+    def _make_current(self, context: Any, session: Any) -> None:
+        """PySpark keeps one context in class attributes, where R may hold several connections."""
+        SparkContext._gateway, SparkContext._jvm = self._gateway, self._gateway.jvm
+        SparkContext._active_spark_context = SparkFiles._sc = context
+        SparkSession._instantiatedSession = SparkSession._activeSession = session

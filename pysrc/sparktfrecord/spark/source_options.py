@@ -1,0 +1,99 @@
+"""The options of `format("tfrecord")`, and the settings that a source can see with no session."""
+
+import contextlib
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from xml.etree import ElementTree
+
+from py4j.protocol import Py4JError
+
+from sparktfrecord.errors import ArgumentError, SetupError
+from sparktfrecord.spark import settings as names
+from sparktfrecord.spark.internals import hadoop_settings_at
+from sparktfrecord.storage.hadoop import s3a_setting
+from sparktfrecord.storage.locations import BUCKET_SCHEMES
+from sparktfrecord.storage.uris import USER_SETTING, Resolver, Uri
+
+_OWN_OPTIONS = (
+    *("path", "paths", "recordType", "codec", "compression", "writeLocality", "partitionBy"),
+    *("columns", "doubles", "vectors", "schema", "pathGlobFilter"),
+)
+# Options that stand in for a setting.
+_SETTINGS = {
+    "partitionOverwriteMode": names.OVERWRITE_MODE,
+    "maxRecordsPerFile": names.MAX_RECORDS_PER_FILE,
+    "ignoreCorruptFiles": names.IGNORES_CORRUPT_FILES,
+    "ignoreMissingFiles": names.IGNORES_MISSING_FILES,
+    "fs.defaultFS": "fs.defaultFS",
+    names.MARKS_SUCCESS: names.MARKS_SUCCESS,
+}
+# Values that ask for what we do anyway.
+_AS_WE_DO = {"mergeschema": "true", "recursivefilelookup": "false"}
+_REMEDIES = {
+    "replaceWhere": 'Set partitionOverwriteMode to "dynamic", with the option partitionBy.',
+    "recursiveFileLookup": 'End the path in "/**" instead.',
+    "modifiedAfter": "List the files that you want instead.",
+    "modifiedBefore": "List the files that you want instead.",
+    "basePath": "Read that folder, and filter on its partition columns.",
+    "mergeSchema": "Schemas are always merged. Give one to choose the columns.",
+}
+
+
+def check_options(options: Mapping[str, str]) -> None:
+    """Spark passes on whatever it is given, with the names in lower case."""
+    known = {name.lower() for name in (*_OWN_OPTIONS, *_SETTINGS)}
+    for name, value in options.items():
+        if name in known or name.startswith("fs.s3a.") or _AS_WE_DO.get(name) == value.lower():
+            continue
+        shown = next((one for one in _REMEDIES if one.lower() == name), name)
+        usable = ", ".join([*_OWN_OPTIONS, *_SETTINGS][2:-2])
+        raise ArgumentError(
+            f'format("tfrecord") cannot honour the option {shown}. '
+            + _REMEDIES.get(shown, f"Its options are {usable}, and Hadoop's fs.s3a settings.")
+        )
+
+
+class SourceResolver(Resolver):
+    """Has the options laid over the session's settings, as far as those can be seen."""
+
+    def __init__(
+        self, options: Mapping[str, str], registered: Mapping[str, str] | None, address: str | None
+    ) -> None:
+        """`registered` has the settings at registration. The file `address` leads to today's."""
+        self._given = {name: options[name] for name in options if name.startswith("fs.s3a.")}
+        self._given |= {one: options[name] for name, one in _SETTINGS.items() if name in options}
+        self._is_registered, current = registered is not None, None
+        if address is not None:
+            with contextlib.suppress(OSError, Py4JError):
+                current = hadoop_settings_at(json.loads(Path(address).read_text()), names.PATTERN)
+        self.is_current = current is not None
+        if registered is None:
+            registered = _core_site()
+        elif current is not None:
+            registered = current | {USER_SETTING: registered[USER_SETTING]}
+        super().__init__({**registered, **self._given})
+
+    def check_settings(self, uri: Uri, for_writing: bool) -> None:
+        """A session may name another endpoint, or ask for encryption, where we cannot see it."""
+        super().check_settings(uri, for_writing)
+        seen = self._given if for_writing else self.hadoop
+        has_endpoint = "endpoint_override=" in uri.query or s3a_setting(seen, uri.host, "endpoint")
+        if BUCKET_SCHEMES.get(uri.scheme) == "s3" and not (self._is_registered or has_endpoint):
+            raise SetupError(
+                f'format("tfrecord") cannot see the session\'s settings for "{uri.host}". '
+                "Call spark_register_tfrecord() first, or give the option fs.s3a.endpoint "
+                '("s3.amazonaws.com" for AWS) and the other fs.s3a settings that you need.'
+            )
+
+
+def _core_site() -> dict[str, str]:
+    """Hadoop's own settings, for a source that Spark found by itself."""
+    folder = os.environ.get("HADOOP_CONF_DIR")
+    if not folder or not (file := Path(folder, "core-site.xml")).is_file():
+        return {}
+    properties = ElementTree.parse(file).iter("property")
+    return {
+        one.findtext("name", "").strip(): one.findtext("value", "").strip() for one in properties
+    }
