@@ -17,7 +17,7 @@ test-r:
 test-latest:
 	$(RUN) tools/with-pypi latest pytest
 	$(RUN) tools/with-pypi latest $(call testthat,"^(spark-(write|read|predict|source)|pysparklyr)")
-	$(RUN) tools/with-pypi spark35 pytest tests/python/test_spark_smoke.py
+	$(RUN) tools/with-pypi spark35 pytest tests/python/spark/test_spark_smoke.py
 	$(RUN) tools/with-pypi spark35 $(call testthat,"^spark-(write|read|predict)")
 
 stress:

@@ -72,7 +72,7 @@ batch_predict <- function(input_file_patterns,
     master <- python_session(master)
   }
   summary <- core_with_tensorflow(
-    "r.to_r:job_summary",
+    "to_r:job_summary",
     unname(input_file_patterns), model_dir,
     output_result_prefix, output_error_prefix,
     input_file_format = input_file_format,

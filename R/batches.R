@@ -68,7 +68,7 @@ tfrecord_batches <- function(path,
   check_character(path)
 
   source <- core_with_tensorflow(
-    "training.tfrecord_source:TFRecordSource",
+    "batches:tfrecord_source",
     as.list(unname(path))
   )
   make_batches(
@@ -108,7 +108,7 @@ parquet_batches <- function(path,
   }
 
   source <- core_with_tensorflow(
-    "training.batches:parquet_source",
+    "batches:parquet_source",
     path, doubles, file_column, file_values, file_root
   )
   make_batches(
@@ -139,7 +139,7 @@ spark_batches <- function(x,
 
   table <- python_table(x)
   source <- core_with_tensorflow(
-    "training.batches:spark_source",
+    "batches:spark_source",
     table, cache_dir, doubles, progress
   )
   make_batches(
@@ -155,7 +155,7 @@ make_batches <- function(source, batch_size, features, label, shuffle, seed,
   if (...length() > 0 && !is_named(list2(...))) {
     abort_kind("Options in `...` must be named.", "argument", call = call)
   }
-  columns <- from_arrow(core("r.to_r:prototype", source, .call = call))
+  columns <- from_arrow(core("to_r:prototype", source, .call = call))
   select <- function(selection, ...) {
     if (!quo_is_null(selection)) {
       names(tidyselect::eval_select(
@@ -177,8 +177,7 @@ make_batches <- function(source, batch_size, features, label, shuffle, seed,
     bucket_by = select(enquo(bucket_by)), !!!as_batch_options(list2(...))
   )
 
-  options <- core("training.options:options_of", options, .call = call)
-  made <- core("training.batches:batches", source, options, .call = call)
+  made <- core("batches:make", source, options, .call = call)
   if (is.list(made)) {
     set_names(lapply(made, as_tf_dataset), c("training", "validation"))
   } else {

@@ -21,7 +21,7 @@ tfrecord_info <- function(path,
   on_error <- check_choice(on_error)
 
   info <- core(
-    "r.to_r:info",
+    "to_r:info",
     as.list(unname(path)),
     record_type = record_type,
     on_error = on_error

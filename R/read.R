@@ -51,7 +51,7 @@ read_tfrecord <- function(path,
   check_count(batch_size)
 
   found <- core(
-    "r.to_r:read",
+    "to_r:read",
     !!!options,
     n_max = n_max,
     batch_size = batch_size

@@ -16,7 +16,7 @@ tfrecord_schema <- function(path, file = NULL) {
   check_character(path)
   check_string(file, allow_null = TRUE)
 
-  text <- core("r.to_r:schema_text", as.list(unname(path)), file)
+  text <- core("to_r:schema_text", as.list(unname(path)), file)
   schema <- structure(text, class = "tfrecord_schema")
   if (is.null(file)) schema else invisible(schema)
 }
@@ -38,7 +38,7 @@ as_schema <- function(x, arg = caller_arg(x), call = caller_env()) {
   } else if (inherits(x, "spark_jobj")) {
     sparklyr::invoke(x, "json")
   } else if (inherits(x, "tfrecord_schema")) {
-    core("r.to_r:metadata_from_text", unclass(x), .call = call)
+    core("to_r:metadata_from_text", unclass(x), .call = call)
   } else if (is_string(x) && !is_named(x)) {
     x
   } else {
@@ -47,7 +47,7 @@ as_schema <- function(x, arg = caller_arg(x), call = caller_env()) {
     what <- "a DDL string, a file name, or types named by distinct columns"
     check_that(is_valid, x, what, arg, call)
     lapply(x, function(type) {
-      if (is.list(type)) core("r.to_r:ddl_type", type$type) else type
+      if (is.list(type)) core("to_r:ddl_type", type$type) else type
     })
   }
 }

@@ -12,14 +12,14 @@ attachment <- function(sc, call = caller_env()) {
 
 attach_python <- function(sc, call) {
   version <- sparklyr::invoke(sparklyr::spark_context(sc), "version")
-  core("spark.attach:use_pyspark_of", version, sc$spark_home, .call = call)
+  core("attach:use_pyspark_of", version, sc$spark_home, .call = call)
 
   handover <- sparklyr::invoke_new(
     sc,
     "java.util.concurrent.atomic.AtomicReference",
     sparklyr::spark_session(sc)
   )
-  secret <- core("spark.attach:new_secret", .call = call)
+  secret <- core("attach:new_secret", .call = call)
   server <- sparklyr::invoke_new(
     sc, "py4j.GatewayServer$GatewayServerBuilder", handover
   ) |>
@@ -29,7 +29,7 @@ attach_python <- function(sc, call) {
   sparklyr::invoke(server, "start")
 
   port <- sparklyr::invoke(server, "getListeningPort")
-  python <- core("spark.attach:attach", port, secret, .call = call)
+  python <- core("attach:attach", port, secret, .call = call)
   list(python = python, handover = handover)
 }
 

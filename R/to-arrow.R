@@ -1,6 +1,6 @@
 as_arrow_table <- function(x, call = caller_env()) {
   columns <- Map(as_arrow, unname(as.list(x)), names(x), list(call))
-  core("r.from_r:table", as.list(names(x)), columns, .call = call)
+  core("from_r:table", as.list(names(x)), columns, .call = call)
 }
 
 as_arrow_stream <- function(x, arg = caller_arg(x), call = caller_env()) {
@@ -21,12 +21,12 @@ as_arrow_stream <- function(x, arg = caller_arg(x), call = caller_env()) {
     stream
   )
   address <- nanoarrow::nanoarrow_pointer_addr_chr(stream)
-  core("r.from_r:imported_stream", address, .call = call)
+  core("from_r:imported_stream", address, .call = call)
 }
 
 as_arrow <- function(x, column, call) {
   build <- function(name, ...) {
-    core(paste0("r.from_r:", name), ..., .call = call)
+    core(paste0("from_r:", name), ..., .call = call)
   }
   inner <- function(x) as_arrow(x, column, call)
   if (inherits(x, "AsIs")) {
@@ -141,7 +141,7 @@ export_vector <- function(x, column, call, schema = NULL) {
   )
   nanoarrow::nanoarrow_pointer_export(array, array_out)
   core(
-    "r.from_r:imported",
+    "from_r:imported",
     nanoarrow::nanoarrow_pointer_addr_chr(array_out),
     nanoarrow::nanoarrow_pointer_addr_chr(schema_out),
     column,

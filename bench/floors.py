@@ -10,10 +10,8 @@ import workloads
 from peers import consume, spark_session
 from shapes import SHAPES
 from sparktfrecord import parquet_batches, read_tfrecord, spark_read_tfrecord, tfrecord_batches
-from sparktfrecord.storage.listing import list_shards
-from sparktfrecord.storage.record_reader import read_runs
-from sparktfrecord.storage.stretches import divide_shards
-from sparktfrecord.storage.uris import Resolver
+from sparktfrecord.sources.tfrecord import open_tfrecord
+from sparktfrecord.tfrecord.record_reader import read_runs
 from timing import CACHE, SCALE, compare
 from training import LANDMARK_FILES, LANDMARKS, epoch, landmark_records
 
@@ -27,7 +25,7 @@ def on_two_threads(function, items):
 def landmarks():
     labels = workloads.landmark_labels(CACHE, SCALE)
     records, files = landmark_records(labels), sorted(labels.parent.glob("[0-9]*.parquet"))
-    tasks = divide_shards(list_shards(Resolver().all(records)), 2, 1 << 40)
+    tasks = open_tfrecord(records).tasks(2, 1 << 40)
     compare(
         "Landmarks from records, batches of 32",
         "reading and checksums alone",

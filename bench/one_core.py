@@ -10,9 +10,9 @@ import workloads
 from peers import tfx_bsl_coders
 from sparktfrecord import read_tfrecord, write_tfrecord
 from sparktfrecord.codec.encoder import Encoder
+from sparktfrecord.features.metadata import to_metadata
 from sparktfrecord.schema.layout import Kind, layout_for
-from sparktfrecord.schema.metadata import to_metadata
-from sparktfrecord.storage.dataset import open_dataset
+from sparktfrecord.sources.tfrecord import open_tfrecord
 from timing import CACHE, SCALE, compare, remove, seconds
 
 PEER_TYPES = {Kind.INT64: pa.int64(), Kind.FLOAT: pa.float32(), Kind.BYTES: pa.large_binary()}
@@ -56,7 +56,7 @@ def main():
     remove(folder)
     write_tfrecord(table, folder)
     payloads = read_tfrecord(folder, record_type="ByteArray")[0].to_pylist()
-    schema = to_metadata(open_dataset(folder).description).SerializeToString()
+    schema = to_metadata(open_tfrecord(folder).description).SerializeToString()
 
     def peer_decode(size):
         decoder = coders.ExamplesToRecordBatchDecoder(schema)

@@ -3,35 +3,36 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-# Before TensorFlow, if the caller allows: see `storage.compression.check_zstd`.
+# Before TensorFlow, if the caller allows: see `tfrecord.compression.check_zstd`.
 import pyarrow  # noqa: F401
 
 from sparktfrecord.arguments import import_extra
 from sparktfrecord.errors import TFRecordError, TFRecordWarning
 
 if TYPE_CHECKING:
+    from sparktfrecord.batch_job import batch_predict
     from sparktfrecord.local.info import tfrecord_info, tfrecord_schema
     from sparktfrecord.local.read import read_tfrecord
     from sparktfrecord.local.write import write_tfrecord
-    from sparktfrecord.predict.job import batch_predict
-    from sparktfrecord.predict.table import spark_tf_predict
     from sparktfrecord.sitrep import tfrecord_sitrep
+    from sparktfrecord.spark.batches import spark_batches
+    from sparktfrecord.spark.predict import spark_tf_predict
     from sparktfrecord.spark.read import spark_read_tfrecord
     from sparktfrecord.spark.register import spark_register_tfrecord
     from sparktfrecord.spark.write import spark_write_tfrecord
-    from sparktfrecord.training.batches import parquet_batches, spark_batches, tfrecord_batches
+    from sparktfrecord.training.batches import parquet_batches, tfrecord_batches
     from sparktfrecord.training.dataset import tfrecord_dataset
     from sparktfrecord.training.spec import tfrecord_spec
 
 # Imported on first use, so that nobody waits for Spark or TensorFlow without needing them.
 _MODULES = {
-    "batch_predict": "predict.job",
+    "batch_predict": "batch_job",
     "parquet_batches": "training.batches",
     "read_tfrecord": "local.read",
-    "spark_batches": "training.batches",
+    "spark_batches": "spark.batches",
     "spark_read_tfrecord": "spark.read",
     "spark_register_tfrecord": "spark.register",
-    "spark_tf_predict": "predict.table",
+    "spark_tf_predict": "spark.predict",
     "spark_write_tfrecord": "spark.write",
     "tfrecord_batches": "training.batches",
     "tfrecord_dataset": "training.dataset",
@@ -68,7 +69,7 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     if name.startswith("spark_"):
         import_extra("pyspark", "spark")
-    if _MODULES[name].startswith("training."):
+    if _MODULES[name].startswith(("training.", "spark.batches")):
         import_extra("tensorflow", "tensorflow")
     return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
 

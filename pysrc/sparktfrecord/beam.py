@@ -14,17 +14,18 @@ import pyarrow as pa
 
 from sparktfrecord.arguments import count, import_extra
 from sparktfrecord.errors import SchemaError
+from sparktfrecord.files.splits import Split
+from sparktfrecord.files.uris import PathLike, Paths, Resolver
 from sparktfrecord.schema.profile import Description
 from sparktfrecord.schema.spark_types import nearest_spark_type
 from sparktfrecord.schema.types import unsupported
-from sparktfrecord.storage.dataset import open_dataset
-from sparktfrecord.storage.runs import Stretch
-from sparktfrecord.storage.staging import Staged
-from sparktfrecord.storage.stretches import divide_shards
-from sparktfrecord.storage.table_reader import read_batches
-from sparktfrecord.storage.uris import PathLike, Paths, Resolver
-from sparktfrecord.storage.write import Write
-from sparktfrecord.storage.write_options import Doubles, WriteOptions, write_options
+from sparktfrecord.sources.source import Source
+from sparktfrecord.sources.tfrecord import (
+    open_tfrecord,
+)
+from sparktfrecord.tfrecord.staging import Staged
+from sparktfrecord.tfrecord.write import Write
+from sparktfrecord.tfrecord.write_options import Doubles, WriteOptions, write_options
 
 import_extra("apache_beam", "beam")
 
@@ -66,15 +67,16 @@ class ReadExamples(beam.PTransform):
         columns: str | Iterable[str] | None = None,
     ) -> None:
         super().__init__()
-        self._dataset = open_dataset(path, schema, record_type, columns)
+        self._source = open_tfrecord(path, schema, record_type, columns)
+        self._tasks = self._source.tasks(1, _TASK_BYTES)
 
     def expand(self, pipeline: Any) -> Any:
-        description = self._dataset.description
-        row_schema = _row_schema(description.layout.schema, description)
+        source = self._source
+        row_schema = _row_schema(source.schema, source.description)
         return (
             pipeline
-            | beam.Create(divide_shards(self._dataset.shards, 1, _TASK_BYTES))
-            | beam.FlatMap(_rows, description, row_schema.SerializeToString()).with_output_types(
+            | beam.Create(self._tasks)
+            | beam.FlatMap(_rows, source, row_schema.SerializeToString()).with_output_types(
                 schemas.named_tuple_from_schema(row_schema)
             )
         )
@@ -163,9 +165,9 @@ def _type_hint(data_type: pa.DataType) -> Any:
     return Timestamp if pa.types.is_timestamp(data_type) else _PYTHON_TYPES.get(data_type, str)
 
 
-def _rows(task: list[Stretch], description: Description, row_schema: bytes) -> Iterator[Any]:
+def _rows(task: list[Split], source: Source, row_schema: bytes) -> Iterator[Any]:
     row_type = schemas.named_tuple_from_schema(schemas.schema_pb2.Schema.FromString(row_schema))
-    for batch in read_batches(description, task):
+    for batch in source.read(task):
         yield from itertools.starmap(row_type, zip(*map(_values, batch.columns), strict=True))
 
 

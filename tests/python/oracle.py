@@ -12,6 +12,15 @@ import tensorflow as tf
 
 from sparktfrecord import read_tfrecord
 
+INTEROP_EXAMPLES = [
+    "tfx_penguin_train.tfrecord.gz",
+    "tfx_penguin_eval.tfrecord.gz",
+    "tfx_sequence_eval.tfrecord.gz",
+    "hadoop_int64.tfrecord",
+    "ydf_toy_shard0_gzip_no_suffix.tfrecord",
+    "gdmix_sparse.tfrecord",
+]
+
 
 def shards(path):
     path = Path(path)
@@ -65,6 +74,28 @@ def features(payload):
 
 def examples(path):
     return [features(payload) for payload in payloads(path)]
+
+
+def as_features(table):
+    """Rows in the form of `examples`, with nothing for a null."""
+
+    def wire(value):
+        if isinstance(value, list):
+            return [wire(item) for item in value]
+        return value.encode() if isinstance(value, str) else value
+
+    return [
+        {
+            key: wire(one if isinstance(one, list) else [one])
+            for key, one in row.items()
+            if one is not None
+        }
+        for row in table.to_pylist()
+    ]
+
+
+def present_features(path):
+    return [{key: one for key, one in row.items() if one is not None} for row in examples(path)]
 
 
 def feature(items):

@@ -6,20 +6,13 @@ import json
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from typer.testing import CliRunner
 
+from command_line import run
 from models import scaling
 from oracle import payloads, run_python, shards
 from sparktfrecord import read_tfrecord, write_tfrecord
-from sparktfrecord.cli import app
 
 TABLE = pa.table({"id": [1, 2], "day": [datetime.date(2024, 1, 1), None], "tokens": [[0.5], []]})
-
-
-def run(*arguments, code=0):
-    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == code, result.output
-    return result.stdout if code == 0 else result.output
 
 
 @pytest.fixture

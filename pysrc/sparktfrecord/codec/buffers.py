@@ -56,7 +56,7 @@ def bitmap(present: np.ndarray | None) -> pa.Buffer | None:
     return None if present is None else pa.py_buffer(np.packbits(present, bitorder="little"))
 
 
-def spacious(count: int, dtype: type) -> np.ndarray:
+def allocate(count: int, dtype: type) -> np.ndarray:
     """Allocate room for `count` values and for the kernels' whole-word moves past them.
 
     Arrow's pool keeps freed pages, where NumPy would have the system clear them anew.
@@ -64,7 +64,7 @@ def spacious(count: int, dtype: type) -> np.ndarray:
     return np.frombuffer(pa.allocate_buffer(count * dtype().itemsize + SLACK_BYTES), dtype)
 
 
-def huge(count: int, dtype: type) -> np.ndarray:
+def allocate_huge(count: int, dtype: type) -> np.ndarray:
     """Allocate what may be hundreds of megabytes, for TensorFlow to take with no copy.
 
     NumPy asks the system for huge pages, where Arrow's pool would fault in small ones.

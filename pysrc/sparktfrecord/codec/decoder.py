@@ -25,7 +25,6 @@ class Decoder:
     def __init__(self, description: Description) -> None:
         self._description = description
         self._layout = layout = description.layout
-        self._schema = pa.schema([(column.name, column.type) for column in layout.stored_columns])
         self._levels = {
             feature.name: pa.array(description.profile(feature.name).levels, pa.string())
             for feature in layout.features
@@ -75,7 +74,7 @@ class Decoder:
     def _from_arrays(self, arrays: list[pa.Array], rows: int) -> pa.RecordBatch:
         if not arrays:
             return pa.record_batch([pa.nulls(rows)], names=["rows"]).select([])
-        return pa.RecordBatch.from_arrays(arrays, schema=self._schema)
+        return pa.RecordBatch.from_arrays(arrays, schema=self._layout.stored_schema)
 
     def _values(self, cells: Cells, feature: Feature) -> pa.Array:
         slot = self._slots[feature.name][0]

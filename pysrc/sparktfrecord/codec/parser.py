@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from sparktfrecord.codec.buffers import bitmap, spacious
+from sparktfrecord.codec.buffers import allocate, bitmap
 from sparktfrecord.codec.kernels import cells as cell
 from sparktfrecord.codec.kernels import gather, keys, parse
 from sparktfrecord.codec.kernels.fields import MALFORMED
@@ -92,7 +92,7 @@ class Parser:
         self.routes: dict[tuple[int, str], tuple[int, int]] = {}
         self._sections = 2 if read_feature_lists else 1
         self._new_keys = np.empty((_NEW_KEYS_AT_ONCE if discover else 0, 3), np.int64)
-        self._table: keys.Table | None = None
+        self._table: keys.KeyTable | None = None
         self._scratch = np.empty(0, np.uint8)
 
     def new_slot(self) -> int:
@@ -120,7 +120,7 @@ class Parser:
         """Return None if new keys were found, which calls for another try."""
         table = self._table = self._table or self._build_table()
         shape = (self.slots, last - first)
-        words = spacious(2 * shape[0] * shape[1], np.int64)[: 2 * shape[0] * shape[1]]
+        words = allocate(2 * shape[0] * shape[1], np.int64)[: 2 * shape[0] * shape[1]]
         words.fill(0)
         cells = words.view(cell.CELL).reshape(shape)
         data, offsets = records.data, records.offsets[first : last + 1]
@@ -167,7 +167,7 @@ class Parser:
                 check_feature_count(len(self.routes))
         return None
 
-    def _build_table(self) -> keys.Table:
+    def _build_table(self) -> keys.KeyTable:
         text = bytearray()
         entries = []
         for (section, key), slots in self.routes.items():

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from sparktfrecord.codec.buffers import spacious
+from sparktfrecord.codec.buffers import allocate
 from sparktfrecord.codec.kernels.gather import gather_payloads
 from sparktfrecord.codec.kernels.wire import FRAME_BYTES
 
@@ -32,7 +32,7 @@ class Records:
 
     def payloads(self) -> pa.Array:
         ends = self.offsets - self.offsets[0] - FRAME_BYTES * np.arange(len(self) + 1)
-        content = spacious(int(ends[-1]), np.uint8)
+        content = allocate(int(ends[-1]), np.uint8)
         gather_payloads(self.data, self.offsets, content)
         buffers = [None, pa.py_buffer(ends.astype(np.int32)), pa.py_buffer(content)]
         return pa.Array.from_buffers(pa.binary(), len(self), buffers)

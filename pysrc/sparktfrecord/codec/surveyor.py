@@ -10,7 +10,7 @@ from sparktfrecord.codec.kernels.gather import KIND, KINDS, MAX_COUNT, MIN_COUNT
 from sparktfrecord.codec.kernels.keys import FEATURE_LISTS, NOT_FOUND
 from sparktfrecord.codec.parser import Cells, Parser
 from sparktfrecord.codec.records import Records
-from sparktfrecord.schema.inference import Sighting, Survey
+from sparktfrecord.schema.inference import FeatureSurvey, Survey
 from sparktfrecord.schema.layout import Kind
 from sparktfrecord.schema.profile import Extent, Profile, extent_of
 
@@ -32,31 +32,33 @@ class Surveyor:
             seen = []
             for (section, key), (slot, lengths_slot) in self._parser.routes.items():
                 place = key, section == FEATURE_LISTS
-                if (sighting := self.survey.sightings.get(place)) is None:
-                    sighting = self.survey.sightings[place] = Sighting()
+                if (seen_feature := self.survey.features.get(place)) is None:
+                    seen_feature = self.survey.features[place] = FeatureSurvey()
                 if cells.tallies[slot][PRESENT] and (self._only is None or key in self._only):
-                    seen.append((sighting, slot, lengths_slot))
-                    if sighting.is_text and cells.tallies[slot][KINDS] == 1 << Kind.BYTES:
+                    seen.append((seen_feature, slot, lengths_slot))
+                    if seen_feature.is_text and cells.tallies[slot][KINDS] == 1 << Kind.BYTES:
                         requests[slot, KIND] = Kind.BYTES
                     if lengths_slot != NOT_FOUND:
                         requests[lengths_slot, KIND] = Kind.INT64
             cells.gather(requests)
-            for sighting, slot, lengths_slot in seen:
-                _note(sighting, cells, slot, lengths_slot, file_of)
+            for seen_feature, slot, lengths_slot in seen:
+                _note(seen_feature, cells, slot, lengths_slot, file_of)
 
 
-def _note(sighting: Sighting, cells: Cells, slot: int, lengths_slot: int, file_of: FileOf) -> None:
+def _note(
+    seen_feature: FeatureSurvey, cells: Cells, slot: int, lengths_slot: int, file_of: FileOf
+) -> None:
     tally = cells.tallies[slot]
     for kind in Kind:
-        if tally[KINDS] >> kind & 1 and kind not in sighting.kinds:
-            sighting.kinds[kind] = file_of(cells.first_record_with(slot, kind))
-    if sighting.is_text and tally[KINDS] == 1 << Kind.BYTES:
-        sighting.is_text = is_text(cells.values(slot, Kind.BYTES))
+        if tally[KINDS] >> kind & 1 and kind not in seen_feature.kinds:
+            seen_feature.kinds[kind] = file_of(cells.first_record_with(slot, kind))
+    if seen_feature.is_text and tally[KINDS] == 1 << Kind.BYTES:
+        seen_feature.is_text = is_text(cells.values(slot, Kind.BYTES))
     filled = tally[PRESENT] if tally[MIN_COUNT] else np.count_nonzero(cells.counts(slot))
-    sighting.filled += int(filled)
+    seen_feature.filled += int(filled)
     extents: list[Extent] = [(tally[MIN_COUNT], tally[MAX_COUNT])]
     if lengths_slot != NOT_FOUND:
         steps = cells.tallies[lengths_slot]
         lengths = fixed_width_values(cells.values(lengths_slot, Kind.INT64), np.int64)
         extents = [(steps[MIN_COUNT], steps[MAX_COUNT]), extent_of(lengths)]
-    sighting.profile.add(Profile(tally[PRESENT], extents))
+    seen_feature.profile.add(Profile(tally[PRESENT], extents))

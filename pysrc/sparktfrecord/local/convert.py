@@ -8,20 +8,20 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sparktfrecord.arguments import quoted
+from sparktfrecord.codec.batches import filled
 from sparktfrecord.errors import ArgumentError, PathError, PathExistsError
+from sparktfrecord.files.locations import Location
+from sparktfrecord.files.uris import Resolver
 from sparktfrecord.local.read import stream_batches
 from sparktfrecord.local.write import write_tfrecord
 from sparktfrecord.schema.layout import Layout
-from sparktfrecord.storage.batches import filled
-from sparktfrecord.storage.dataset import open_dataset
-from sparktfrecord.storage.listing import list_shards
-from sparktfrecord.storage.locations import Location
-from sparktfrecord.storage.parquet_files import ParquetFiles, is_parquet
-from sparktfrecord.storage.transaction import Transaction
-from sparktfrecord.storage.uris import Resolver
-from sparktfrecord.storage.write_options import ERROR, IGNORE, OVERWRITE, check_mode
+from sparktfrecord.sources.parquet import is_parquet, open_parquet
+from sparktfrecord.sources.source import Source
+from sparktfrecord.sources.tfrecord import open_shards
+from sparktfrecord.tfrecord.listing import list_shards
+from sparktfrecord.tfrecord.transaction import Transaction
+from sparktfrecord.tfrecord.write_options import ERROR, IGNORE, OVERWRITE, check_mode
 
-_BATCH_BYTES = 8 << 20
 _ROW_GROUP_BYTES = 64 << 20
 _TFRECORD_NAME = re.compile(r".*\.tfrec(ords?)?(\.\w+)?")
 _PARQUET_NAME = re.compile(r".*\.(parquet|parq|pq)")
@@ -46,7 +46,7 @@ def convert_files(
             f'{target} names a format that cannot be written. End it in ".tfrecord", '
             '".tfrecord.gz" or ".parquet", or name a folder.'
         )
-    is_from_parquet = is_parquet(list_shards(Resolver().all(sources))[0])
+    is_from_parquet = is_parquet((shards := list_shards(Resolver().all(sources)))[0])
     is_to_parquet = _PARQUET_NAME.fullmatch(name) or not (
         is_from_parquet or _TFRECORD_NAME.fullmatch(name)
     )
@@ -55,18 +55,17 @@ def convert_files(
     if is_from_parquet:
         if schema is not None or on_error != "stop":
             raise ArgumentError("`schema` and `on_error` apply only when reading TFRecord.")
-        files = ParquetFiles(sources)
-        layout = files.layout(columns or files.schema.names)
-        batches = files.batches(layout, files.groups, _BATCH_BYTES)
+        source: Source = open_parquet(shards)
+        source = source.select(columns or source.schema.names)
     else:
-        dataset = open_dataset(sources, schema, record_type, columns, on_error)
-        layout, batches = dataset.description.layout, stream_batches(dataset)
-        writing = _as_stored(layout) | writing
+        source = open_shards(shards, schema, record_type, columns, on_error)
+        writing = _as_stored(source.description.layout) | writing
+    layout = source.description.layout
     rows = 0
 
     def counted() -> Iterator[pa.RecordBatch]:
         nonlocal rows
-        for batch in batches:
+        for batch in stream_batches(source):
             rows += batch.num_rows
             yield batch
 

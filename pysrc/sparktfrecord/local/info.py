@@ -5,15 +5,14 @@ from typing import Any
 
 from tqdm import tqdm
 
+from sparktfrecord.files.uris import PathLike, Paths, Resolver
 from sparktfrecord.schema.layout import BYTE_ARRAY, Feature
 from sparktfrecord.schema.profile import Description, Extent
 from sparktfrecord.schema.types import type_name
-from sparktfrecord.storage.dataset import Dataset, open_dataset, report_skipped
-from sparktfrecord.storage.listing import compressions
-from sparktfrecord.storage.scan import scan
-from sparktfrecord.storage.transaction import Transaction
-from sparktfrecord.storage.uris import PathLike, Paths, Resolver
-from sparktfrecord.storage.workers import Workers
+from sparktfrecord.sources.tfrecord import TFRecordSource, open_tfrecord
+from sparktfrecord.tfrecord.listing import compressions
+from sparktfrecord.tfrecord.scan import scan
+from sparktfrecord.tfrecord.transaction import Transaction
 
 _MOST_FEATURES_SHOWN = 50
 _BINARY_SCHEMA_SUFFIXES = (".pb", ".binpb")
@@ -76,42 +75,40 @@ def tfrecord_info(path: Paths, record_type: str | None = None, *, on_error: str 
 
     Files that a manifest covers are not read. The arguments are those of `read_tfrecord()`.
     """
-    dataset = open_dataset(path, record_type=record_type, on_error=on_error)
-    description = _counted(dataset)
+    source = open_tfrecord(path, record_type=record_type, on_error=on_error)
+    description = _counted(source)
     layout = description.layout
     features = [] if layout.record_type == BYTE_ARRAY else layout.features
     return Info(
-        len(dataset.shards),
-        sum(shard.size for shard in dataset.shards),
+        len(source.shards),
+        sum(shard.size for shard in source.shards),
         description.records,
         layout.record_type,
-        sorted(set(compressions(dataset.shards))),
+        sorted(set(compressions(source.shards))),
         list(layout.partition_by),
         [_feature_info(feature, description) for feature in features if not feature.is_marker],
     )
 
 
-def _counted(dataset: Dataset) -> Description:
+def _counted(source: TFRecordSource) -> Description:
     """Return a description whose counts are of exactly these shards."""
-    description, layout = dataset.description, dataset.description.layout
-    if dataset.skipped is not None:
-        report_skipped(dataset.skipped)
+    description, layout = source.description, source.description.layout
+    if source.skipped is not None:
+        source.skipped.report()
         return description
-    are_all_written = all(shard.contents for shard in dataset.shards)
-    if dataset.is_whole and are_all_written and layout.record_type != BYTE_ARRAY:
+    are_all_written = all(shard.contents for shard in source.shards)
+    if source.is_whole and are_all_written and layout.record_type != BYTE_ARRAY:
         return description
     has_no_gaps = all(description.is_complete(one.name) or one.is_marker for one in layout.features)
     if are_all_written and (has_no_gaps or layout.record_type == BYTE_ARRAY):
-        records = sum(shard.contents.records for shard in dataset.shards if shard.contents)
+        records = sum(shard.contents.records for shard in source.shards if shard.contents)
         return description.with_counts(records, lambda _: records)
-    found = scan(
-        dataset.shards, Workers(dataset.shards), layout.record_type, None, dataset.skips_damage
-    )
-    report_skipped(found.skipped)
+    found = scan(source.shards, None, layout.record_type, None, source.skips_damage)
+    found.skipped.report()
     is_scalar = {feature.name: feature.depth == 0 for feature in layout.features}
     present = {
-        name: sighting.filled if is_scalar.get(name) else sighting.profile.present
-        for (name, _), sighting in found.survey.sightings.items()
+        name: feature_survey.filled if is_scalar.get(name) else feature_survey.profile.present
+        for (name, _), feature_survey in found.survey.features.items()
     }
     return description.with_counts(found.survey.records, lambda name: present.get(name, 0))
 
@@ -133,9 +130,10 @@ def tfrecord_schema(path: Paths, file: PathLike | None = None) -> Any:
     Returns:
         A `tensorflow_metadata.proto.v0.schema_pb2.Schema`.
     """
-    from sparktfrecord.schema.metadata import dump_metadata, to_metadata
+    from sparktfrecord.features.metadata import to_metadata
+    from sparktfrecord.schema.metadata import dump_metadata
 
-    schema = to_metadata(open_dataset(path).description)
+    schema = to_metadata(open_tfrecord(path).description)
     if file is not None:
         target = Resolver().one(file)
         content = dump_metadata(schema, not target.name.endswith(_BINARY_SCHEMA_SUFFIXES))

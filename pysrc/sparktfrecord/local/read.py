@@ -6,13 +6,12 @@ from typing import Any
 import pyarrow as pa
 
 from sparktfrecord.arguments import count
-from sparktfrecord.storage.batches import exact_batches, first_rows
-from sparktfrecord.storage.dataset import Dataset, open_dataset, report_skipped
-from sparktfrecord.storage.runs import Skipped, Stretch
-from sparktfrecord.storage.stretches import divide_shards, stretches_of
-from sparktfrecord.storage.table_reader import read_batches
-from sparktfrecord.storage.uris import Paths
-from sparktfrecord.storage.workers import Workers
+from sparktfrecord.codec.batches import exact_batches, first_rows
+from sparktfrecord.files.splits import Split, threads_for
+from sparktfrecord.files.uris import Paths
+from sparktfrecord.sources.source import Source
+from sparktfrecord.sources.tfrecord import open_tfrecord
+from sparktfrecord.tfrecord.runs import Skipped
 
 
 def read_tfrecord(
@@ -43,34 +42,28 @@ def read_tfrecord(
     """
     n_max = None if n_max is None else count("n_max", n_max, minimum=0)
     batch_size = None if batch_size is None else count("batch_size", batch_size)
-    dataset = open_dataset(path, schema, record_type, columns, on_error)
-    arrow_schema = dataset.description.layout.schema
+    source = open_tfrecord(path, schema, record_type, columns, on_error)
     if batch_size is not None:
-        batches = exact_batches(stream_batches(dataset, n_max), batch_size)
-        return pa.RecordBatchReader.from_batches(arrow_schema, batches)
-    batches = _all_batches(dataset) if n_max is None else stream_batches(dataset, n_max)
-    return pa.Table.from_batches(batches, arrow_schema)
+        batches = exact_batches(stream_batches(source, n_max), batch_size)
+        return pa.RecordBatchReader.from_batches(source.schema, batches)
+    batches = _all_batches(source) if n_max is None else stream_batches(source, n_max)
+    return pa.Table.from_batches(batches, source.schema)
 
 
-def stream_batches(dataset: Dataset, n_max: int | None = None) -> Iterator[pa.RecordBatch]:
+def stream_batches(source: Source, n_max: int | None = None) -> Iterator[pa.RecordBatch]:
     skipped = Skipped()
-    stretches = (stretch for shard in dataset.shards for stretch in stretches_of(shard))
-    batches = read_batches(
-        dataset.description, stretches, skipped if dataset.skips_damage else None
-    )
+    batches = source.read(source.splits, skipped=skipped)
     yield from batches if n_max is None else first_rows(batches, n_max)
-    report_skipped(skipped)
+    skipped.report()
 
 
-def _all_batches(dataset: Dataset) -> Iterator[pa.RecordBatch]:
-    def read(task: list[Stretch]) -> tuple[list[pa.RecordBatch], Skipped]:
+def _all_batches(source: Source) -> Iterator[pa.RecordBatch]:
+    def read(task: list[Split]) -> tuple[list[pa.RecordBatch], Skipped]:
         own = Skipped()
-        batches = read_batches(dataset.description, task, own if dataset.skips_damage else None)
-        return list(batches), own
+        return list(source.read(task, skipped=own)), own
 
-    workers, skipped = Workers(dataset.shards), Skipped()
-    tasks = divide_shards(dataset.shards, workers.count, workers.max_task_bytes)
-    for batches, own in workers.map(read, tasks):
+    workers, skipped = threads_for(source.splits), Skipped()
+    for batches, own in workers.map(read, source.tasks(workers.count, workers.max_task_bytes)):
         skipped.add(own)
         yield from batches
-    report_skipped(skipped)
+    skipped.report()

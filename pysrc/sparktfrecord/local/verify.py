@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
+from sparktfrecord.files.splits import threads_for
+from sparktfrecord.files.uris import Paths, Resolver
 from sparktfrecord.schema.layout import check_record_type
-from sparktfrecord.storage.listing import Shard, list_shards
-from sparktfrecord.storage.scan import Scan, scan
-from sparktfrecord.storage.uris import Paths, Resolver
-from sparktfrecord.storage.workers import Workers
+from sparktfrecord.tfrecord.listing import Shard, list_shards, splits_of
+from sparktfrecord.tfrecord.scan import Scan, scan
 
 
 @dataclass(frozen=True)
@@ -30,9 +30,9 @@ def verify_tfrecord(path: Paths, record_type: str | None = None) -> Report:
 
     def check(shard: Shard) -> Scan:
         written = shard.manifest.description.layout.record_type if shard.manifest else None
-        return scan([shard], Workers(), given or written, (), skip_damage=True)
+        return scan([shard], None, given or written, (), skip_damage=True)
 
-    scans = Workers(shards).map(check, shards)
+    scans = threads_for(splits_of(shards)).map(check, shards)
     damage = [one.skipped for one in scans if one.skipped.records]
     # One line for each manifest, however many shards it has left behind.
     lost = {shard.lost_manifest: shard.location for shard in shards if shard.lost_manifest}

@@ -7,15 +7,15 @@ import pyarrow as pa
 from pyarrow import fs
 from tqdm import tqdm
 
+from sparktfrecord.codec.batches import rebatch
 from sparktfrecord.errors import ArgumentError
-from sparktfrecord.local.tables import as_batches
+from sparktfrecord.files.locations import Location
+from sparktfrecord.files.uris import PathLike, Resolver
 from sparktfrecord.progress import progress_bar
-from sparktfrecord.storage.batches import rebatch
-from sparktfrecord.storage.compression import SUFFIXES, check_compression
-from sparktfrecord.storage.locations import Location
-from sparktfrecord.storage.uris import PathLike, Resolver
-from sparktfrecord.storage.write import Write
-from sparktfrecord.storage.write_options import Doubles, write_options
+from sparktfrecord.sources.memory import as_batches
+from sparktfrecord.tfrecord.compression import SUFFIXES, check_compression
+from sparktfrecord.tfrecord.write import Write
+from sparktfrecord.tfrecord.write_options import Doubles, write_options
 
 _PROGRESS_STEP_BYTES = 64 << 20
 

@@ -1,1 +1,1 @@
-"""Scoring with a trained model: on a Spark table, and as a file-to-file job."""
+"""Scoring with a trained model: on batches, and as a file-to-file job."""

@@ -2,18 +2,20 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
 from sparktfrecord.arguments import quoted
-from sparktfrecord.codec.buffers import fixed_width_values, list_array, validity
+from sparktfrecord.codec.buffers import list_array, validity
 from sparktfrecord.codec.encoder import Encoder
-from sparktfrecord.codec.flatten import Leaf, dictionary_values, flatten, null_in_array
-from sparktfrecord.codec.to_wire import as_int64
-from sparktfrecord.errors import DataLossError, SchemaError
+from sparktfrecord.codec.flatten import Leaf, flatten, null_in_array
+from sparktfrecord.errors import SchemaError
+from sparktfrecord.features.arrays import as_numbers, side_by_side, typed
+from sparktfrecord.features.plan import Tensor
 from sparktfrecord.predict.binding import Feed
-from sparktfrecord.schema.layout import Column, Kind, layout_for
+from sparktfrecord.schema.layout import Column, layout_for
 
 
 def complete_rows(feeds: list[Feed], batch: pa.RecordBatch) -> np.ndarray | None:
@@ -73,39 +75,20 @@ def _part(
     """Return a column's values end to end, and for arrays how many each row has."""
     if column is None:
         return _examples(feed, batch).to_numpy(zero_copy_only=False), None
-    (leaf,) = flatten(batch.column(column.name), column, may_split=False)
-    values = _converted(leaf, column, feed.port.type)
+    leaf = _typed_leaf(batch, column, feed.port.type)
+    values = leaf.values
     if values.null_count:
         if not pa.types.is_floating(values.type):
             raise null_in_array(column.name)
         values = values.fill_null(math.nan)
     is_plain = pa.types.is_floating(values.type) or pa.types.is_integer(values.type)
-    flat = (
-        fixed_width_values(values, values.type.to_pandas_dtype())
-        if is_plain
-        else values.to_numpy(zero_copy_only=False)
-    )
+    flat = as_numbers([values]) if is_plain else values.to_numpy(zero_copy_only=False)
     return flat, np.diff(leaf.row_starts()[-1]) if leaf.offsets else None
 
 
-def _converted(leaf: Leaf, column: Column, wanted: pa.DataType) -> pa.Array:
-    """Round to the model's floats as it would itself, but change no integer."""
-    values, feature = leaf.values, column.features[0]
-    if isinstance(values, pa.DictionaryArray):
-        values = dictionary_values(values)
-    if values.type == wanted:
-        return values
-    if feature.kind == Kind.INT64:
-        values = as_int64(values, feature)
-    try:
-        if pa.types.is_boolean(wanted) and not values.cast(wanted).cast(values.type).equals(values):
-            raise pa.ArrowInvalid("it is neither 0 nor 1")
-        return values.cast(wanted, safe=not pa.types.is_floating(wanted))
-    except pa.ArrowInvalid as error:
-        raise DataLossError(
-            f'Column "{column.name}" holds a value that the model\'s {wanted} input would change: '
-            f"{error}. Round or rescale it."
-        ) from None
+def _typed_leaf(batch: pa.RecordBatch, column: Column, wanted: pa.DataType) -> Leaf:
+    (leaf,) = flatten(batch.column(column.name), column, may_split=False)
+    return replace(leaf, values=typed(leaf.values, Tensor(column.name, column, 0, wanted, ())))
 
 
 def _examples(feed: Feed, batch: pa.RecordBatch) -> pa.Array:
@@ -114,9 +97,8 @@ def _examples(feed: Feed, batch: pa.RecordBatch) -> pa.Array:
         if feature is None:
             arrays[column.name] = batch.column(column.name)
             continue
-        (leaf,) = flatten(batch.column(column.name), column, may_split=False)
-        values = _converted(leaf, column, feature.type)
-        is_array = bool(leaf.offsets)
+        leaf = _typed_leaf(batch, column, feature.type)
+        values, is_array = leaf.values, bool(leaf.offsets)
         arrays[feature.name] = (
             list_array(leaf.row_starts()[-1], values, leaf.present) if is_array else values
         )
@@ -126,8 +108,7 @@ def _examples(feed: Feed, batch: pa.RecordBatch) -> pa.Array:
 
 
 def _tensor(feed: Feed, parts: list[tuple[np.ndarray, np.ndarray | None]], rows: int) -> np.ndarray:
-    blocks = [values.reshape(rows, len(values) // rows) for values, _ in parts]
-    matrix = blocks[0] if len(blocks) == 1 else np.concatenate([one.T for one in blocks]).T
+    matrix = side_by_side([values.reshape(rows, len(values) // rows) for values, _ in parts])
     width, shape = matrix.shape[1], feed.port.shape
     if shape is None:
         return matrix[:, 0] if len(parts) == 1 and parts[0][1] is None else matrix

@@ -1,39 +1,137 @@
-"""What the batch job needs of an input format: chunks of records that load in any part."""
+"""Choosing the source that the batch job reads, from its files and its model."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+import contextlib
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
 
-# The model's columns and the key columns of some records.
-Loaded = tuple[pa.RecordBatch, pa.RecordBatch]
-# Takes a record's source, its position from 1, and why it failed.
-Reject = Callable[[str, int, str], None]
-# Gives the source and position of a chunk's record.
-Locate = Callable[[int], tuple[str, int]]
+from sparktfrecord.arguments import choice, names, quoted, require_known
+from sparktfrecord.errors import ArgumentError
+from sparktfrecord.predict.binding import Inputs
+from sparktfrecord.predict.signature import Signature
+from sparktfrecord.schema.layout import Column
+from sparktfrecord.schema.types import map_scalars
+from sparktfrecord.sources.parquet import is_parquet, open_parquet
+from sparktfrecord.sources.source import Source
+from sparktfrecord.sources.text import first_objects, key_column, open_text
+from sparktfrecord.sources.tfrecord import open_shards, require_manifests
+from sparktfrecord.tfrecord.listing import Shard
+from sparktfrecord.tfrecord.record_reader import starts_with_record
+
+_FORMATS = ("json", "tfrecord", "tfrecord_gzip", "parquet")
+# A full scan would let one bad record fail the job. With a sample, it fails by itself.
+_SAMPLE_RECORDS = 100
 
 
 @dataclass(frozen=True)
-class Chunk:
-    records: int
-    place: Locate
-    # Loads the records from `first` to `last`, or raises if any of them is bad.
-    load: Callable[[int, int], Loaded]
-
-
-def in_one_file(source: str, positions: Sequence[int]) -> Locate:
-    return lambda index: (source, positions[index])
-
-
-class Reader(ABC):
-    # The columns that the model's inputs are bound to, and those carried to the results.
+class Input:
+    source: Source
+    # The columns that the model's inputs may be bound to.
     schema: pa.Schema
-    keys: pa.Schema
+    # For each key, its column in the source.
+    keys: dict[str, str]
 
-    @abstractmethod
-    def tasks(self, workers: int, task_bytes: int) -> list[list[Any]]: ...
 
-    @abstractmethod
-    def chunks(self, task: list[Any], columns: list[str], reject: Reject) -> Iterator[Chunk]: ...
+def open_input(
+    shards: list[Shard],
+    file_format: str | None,
+    signature: Signature,
+    inputs: Inputs,
+    keys: tuple[str, ...],
+) -> Input:
+    first = next((shard for shard in shards if shard.size), shards[0])
+    file_format = choice("input_file_format", file_format or _detected(first), _FORMATS)
+    if file_format == "parquet":
+        return _table(open_parquet(shards), keys)
+    ports = signature.inputs
+    takes_records = len(ports) == 1 and ports[0].type == pa.binary() and not inputs
+    if file_format == "json" or (takes_records and not keys):
+        return _text(shards, file_format != "json", signature, inputs, keys)
+    require_manifests(shards, only_warns=False)
+    source = open_shards(shards, on_error="skip", sample_records=_SAMPLE_RECORDS)
+    if not source.description.layout.stored_columns:  # They are not Examples but, say, JSON.
+        return _text(shards, True, signature, inputs, keys)
+    if not all(shard.manifest for shard in shards):
+        kept = {*keys, *source.description.layout.partition_by}
+        source = source.retyped(lambda one: one if one.name in kept else _widened(one))
+    if not takes_records or ports[0].name in source.schema.names:
+        return _table(source, keys)
+    # A model that parses Examples itself gets the records as they are.
+    raw = _table(replace(source, payload_column=ports[0].name), keys)
+    return replace(raw, schema=pa.schema({ports[0].name: pa.binary()}))
+
+
+def _detected(shard: Shard) -> str:
+    if is_parquet(shard):
+        return "parquet"
+    return "tfrecord" if shard.manifest or starts_with_record(shard.location) else "json"
+
+
+def _table(source: Source, keys: tuple[str, ...]) -> Input:
+    require_known("key_columns", keys, source.schema.names)
+    return Input(source, source.schema, {key: key for key in keys})
+
+
+def _widened(column: Column) -> Column:
+    """Records past the sample may hold several values, or bytes that are not text."""
+    data_type = map_scalars(column.type, lambda one: pa.binary() if one == pa.string() else one)
+    is_inferred_scalar = data_type in (pa.binary(), pa.float32(), pa.int64(), pa.null())
+    return replace(column, type=pa.list_(data_type) if is_inferred_scalar else data_type)
+
+
+def _text(
+    shards: list[Shard],
+    is_framed: bool,
+    signature: Signature,
+    inputs: Inputs,
+    keys: tuple[str, ...],
+) -> Input:
+    port, has_one_input = signature.inputs[0], len(signature.inputs) == 1
+    # As in Kubeflow. But a line of text is never a serialized Example, and has no keys.
+    takes_text = has_one_input and port.type == pa.binary() and not (keys or inputs)
+    if takes_text and (is_framed or not port.record_type):
+        schema = pa.schema({port.name: pa.binary()})
+        return Input(open_text(shards, is_framed, schema, is_raw=True), schema, {})
+    wants_features = has_one_input and port.features and not is_framed
+    sample = first_objects(shards, is_framed, _SAMPLE_RECORDS) if keys or wants_features else []
+    if wants_features and sample and not any(port.name in one for one in sample):
+        schema, bare_name = (
+            pa.schema({one.name: _array_of(one.type) for one in port.features}),
+            None,
+        )
+    else:
+        schema = _input_schema(signature, inputs)
+        bare_name = port.name if has_one_input and not inputs else None
+    key_types = {key: _key_type(key, sample) for key in keys}
+    source = open_text(shards, is_framed, schema, key_types, bare_name)
+    return Input(source, schema, {key: key_column(key) for key in keys})
+
+
+def _array_of(data_type: pa.DataType) -> pa.DataType:
+    if data_type == pa.binary():
+        return pa.list_(data_type)
+    return pa.list_(pa.float64() if pa.types.is_floating(data_type) else pa.int64())
+
+
+def _input_schema(signature: Signature, inputs: Inputs) -> pa.Schema:
+    fields = {}
+    for port in signature.inputs:
+        given = inputs.get(port.name) if isinstance(inputs, Mapping) else inputs
+        for name in names("inputs", given) or (port.name,):
+            fields[name] = _array_of(port.type)
+    return pa.schema(fields)
+
+
+def _key_type(key: str, instances: list[dict[str, Any]]) -> pa.DataType:
+    for instance in instances:
+        if instance.get(key) is not None:
+            with contextlib.suppress(OverflowError, pa.ArrowException):
+                return pa.array([instance[key]]).type
+    if not instances:
+        return pa.string()
+    raise ArgumentError(
+        f'`key_columns` names "{key}", which the first records lack. '
+        f"They have {quoted(list(instances[0]))}."
+    )

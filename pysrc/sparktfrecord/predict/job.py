@@ -1,28 +1,22 @@
-"""`batch_predict()`: the file-to-file job of Kubeflow batch-predict."""
+"""The batch job, wherever it runs: its tasks, and publishing their results and errors."""
 
-import os
-import re
-from collections.abc import Iterable
-from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
 
-from sparktfrecord.arguments import choice, count, import_extra, names, quoted
+from sparktfrecord.arguments import import_extra, quoted
 from sparktfrecord.errors import ArgumentError, RecordError, SchemaError
-from sparktfrecord.predict.binding import Inputs, bind
+from sparktfrecord.files.uris import PathLike, Resolver
+from sparktfrecord.predict.inputs import Input
 from sparktfrecord.predict.job_task import Outcome, Scoring
-from sparktfrecord.predict.model import Model, not_tensorflow, prepare_model
-from sparktfrecord.predict.open_input import open_input
-from sparktfrecord.predict.results import CSV, PARQUET, RESULT_FORMATS, RESULT_SUFFIXES, csv_header
+from sparktfrecord.predict.model import Model
+from sparktfrecord.predict.results import CSV, RESULT_SUFFIXES, csv_header
 from sparktfrecord.predict.runtime import Runner
 from sparktfrecord.predict.scorer import Scorer
 from sparktfrecord.predict.sharded_output import ShardedOutput
 from sparktfrecord.progress import progress_bar
-from sparktfrecord.storage.listing import list_shards
-from sparktfrecord.storage.uris import PathLike, Paths, Resolver
-from sparktfrecord.storage.workers import Workers
+from sparktfrecord.threads import Workers
 
 _TASK_BYTES = 512 << 20
 
@@ -41,84 +35,43 @@ class Summary:
         return f"{self.inputs:,} inputs: {self.results:,} results, {self.errors:,} errors"
 
 
-def batch_predict(
-    input_file_patterns: Paths,
-    model_dir: Any,
-    output_result_prefix: PathLike,
-    output_error_prefix: PathLike | None = None,
-    *,
-    input_file_format: str | None = None,
-    output_file_format: str = "json",
-    key_columns: str | Iterable[str] | None = None,
-    inputs: Inputs = None,
-    signature_name: str | None = None,
-    tags: str | Iterable[str] = "serve",
-    batch_size: int | None = None,
-    num_gpus: int = 0,
-    framework: str = "tensorflow",
-    master: Any = None,
-    progress: bool | None = None,
+def run_job(
+    place: Any,
+    given: Input,
+    scorer: Scorer,
+    model: Model,
+    gpus: int,
+    result_format: str,
+    result_prefix: PathLike,
+    error_prefix: PathLike | None,
 ) -> Summary:
-    """Score files with a model, and write the results to files.
+    """`place` is an `InProcess`, or its like on Spark."""
+    if clashes := [key for key in given.keys if key in scorer.schema.names]:
+        raise SchemaError(f"The model has an output named as the key {quoted(clashes)} is.")
+    stored = set(given.source.schema.names)
+    columns = dict.fromkeys([*given.keys.values(), *filter(stored.__contains__, scorer.columns)])
+    source = given.source.select(list(columns))
 
-    A bad record goes to the error files, as a JSON line with its source, position and reason,
-    and the rest of its batch is still scored. If every record fails, so does the job.
-
-    Args:
-        input_file_patterns: Files, folders or globs: several, or in one string with commas.
-        model_dir: Any model that `spark_tf_predict()` takes.
-        output_result_prefix: Results go to `<prefix>-00000-of-0000N`, in place of earlier ones.
-        output_error_prefix: The same for errors. By default `<result prefix>_errors`, written
-            only if there are any.
-        input_file_format: "json", "tfrecord", "tfrecord_gzip" or "parquet". By default the
-            first file's bytes tell.
-        output_file_format: "json", "csv" or "parquet".
-        key_columns: Input columns to carry through to the results.
-        num_gpus: The GPUs to use; on Spark, that each task must have.
-        framework: Only "tensorflow".
-        master: A Spark master's URL, or a session, to run on. By default, this process.
-        progress: Show a bar for a long job. By default, on a terminal only.
-
-    The other arguments are those of `spark_tf_predict()`.
-    """
-    if framework.lower() != "tensorflow":
-        raise not_tensorflow(framework)
-    result_format = choice("output_file_format", output_file_format, RESULT_FORMATS)
-    batch_size = None if batch_size is None else count("batch_size", batch_size)
-    num_gpus, keys = count("num_gpus", num_gpus, minimum=0), names("key_columns", key_columns)
-    with ExitStack() as stack:
-        place = (
-            _InProcess(progress) if master is None else _on_spark(master, num_gpus, progress, stack)
+    target = place.resolver.one(result_prefix, for_writing=True)
+    error_target = target.parent / f"{target.name}_errors"
+    if error_prefix:
+        error_target = place.resolver.one(error_prefix, for_writing=True)
+    results, errors = (
+        ShardedOutput(target, RESULT_SUFFIXES[result_format]),
+        ShardedOutput(error_target),
+    )
+    if error_target == target or any(
+        output.would_replace(file)
+        for output in (results, errors)
+        for file in {split.location for split in source.splits}
+    ):
+        raise ArgumentError("Inputs, results and errors would share files. Change a prefix.")
+    with results, errors:
+        scoring = Scoring(
+            source, given.keys, scorer, result_format, results.staging, errors.staging
         )
-        resolver = place.resolver
-        model = prepare_model(model_dir, tags, signature_name, resolver)
-        paths = _split_patterns(input_file_patterns)
-        shards = list_shards(resolver.all(paths))
-        reader = open_input(
-            paths, shards, input_file_format, model.signature, inputs, keys, resolver
-        )
-        feeds = bind(model.signature, reader.schema, inputs)
-        scorer = Scorer(model.signature, feeds, batch_size, squeezes=result_format == PARQUET)
-        if clashes := [key for key in keys if key in scorer.schema.names]:
-            raise SchemaError(f"The model has an output named as the key {quoted(clashes)} is.")
-
-        result_prefix = resolver.one(output_result_prefix, for_writing=True)
-        error_prefix = result_prefix.parent / f"{result_prefix.name}_errors"
-        if output_error_prefix:
-            error_prefix = resolver.one(output_error_prefix, for_writing=True)
-        results = ShardedOutput(result_prefix, RESULT_SUFFIXES[result_format])
-        errors = ShardedOutput(error_prefix)
-        if error_prefix == result_prefix or any(
-            output.would_replace(shard.location) for output in (results, errors) for shard in shards
-        ):
-            raise ArgumentError("Inputs, results and errors would share files. Change a prefix.")
-        for output in (results, errors):
-            stack.enter_context(output)
-        scoring = Scoring(reader, scorer, result_format, results.staging, errors.staging)
-        outcomes = place.score(
-            scoring, model, num_gpus, reader.tasks(place.count, _TASK_BYTES) or [[]]
-        )
-        return _published(outcomes, scoring, results, errors, bool(output_error_prefix))
+        outcomes = place.score(scoring, model, gpus, source.tasks(place.count, _TASK_BYTES) or [[]])
+        return _published(outcomes, scoring, results, errors, bool(error_prefix))
 
 
 def _published(
@@ -146,24 +99,12 @@ def _published(
     return Summary(scored + failed, scored, failed, result_files, error_files)
 
 
-def _split_patterns(patterns: Paths) -> Paths:
-    """Split at commas, but not inside a glob's braces or a name that exists."""
-    if not isinstance(patterns, str) or "," not in patterns:
-        return patterns
-    if os.path.exists(patterns):  # noqa: PTH110 (a name that is too long is just absent)
-        return patterns
-    return [part.strip() for part in re.split(r",(?![^{]*\})", patterns) if part.strip()]
-
-
-class _InProcess(Workers):
+class InProcess(Workers):
     """Two tasks at a time, so that one reads and writes while the other has the model."""
 
     def __init__(self, progress: bool | None) -> None:
+        super().__init__(min(2, pa.cpu_count()))
         self.resolver, self._progress = Resolver(), progress
-
-    @property
-    def count(self) -> int:
-        return min(2, pa.cpu_count())
 
     def score(self, scoring: Scoring, model: Model, gpus: int, tasks: list[Any]) -> list[Outcome]:
         found = (
@@ -181,10 +122,3 @@ class _InProcess(Workers):
                 bar.update(records)
 
             return self.map(lambda task: scoring.run(runner, task, advance), tasks)
-
-
-def _on_spark(master: Any, gpus: int, progress: bool | None, stack: ExitStack) -> Any:
-    import_extra("pyspark", "spark")
-    from sparktfrecord.predict.job_on_spark import OnSpark, session_for
-
-    return OnSpark(stack.enter_context(session_for(master, gpus)), progress)

@@ -4,28 +4,21 @@ import json
 import secrets
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from sparktfrecord.errors import (
-    DataLossError,
-    LimitError,
-    ModelInputError,
-    RecordError,
-    SchemaError,
-)
+from sparktfrecord.codec.batches import rebatch
+from sparktfrecord.files.locations import Location
+from sparktfrecord.files.splits import Split
 from sparktfrecord.predict.feeding import missing_values
-from sparktfrecord.predict.inputs import Chunk, Reader, Reject
 from sparktfrecord.predict.results import result_writer
-from sparktfrecord.predict.scorer import Run, Scorer
-from sparktfrecord.storage.locations import Location
+from sparktfrecord.predict.scorer import RunModel, Scorer
+from sparktfrecord.sources.source import BATCH_BYTES, Reject, Source, isolating
 
 _ERROR_BUFFER_BYTES = 1 << 16
-# What one record can cause. Anything else is the job's own failure.
-_RECORD_FAULTS = (RecordError, SchemaError, DataLossError, LimitError, ModelInputError)
 
 
 @dataclass
@@ -39,7 +32,9 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Scoring:
-    reader: Reader
+    source: Source
+    # For each key, its column in the source.
+    keys: dict[str, str]
     scorer: Scorer
     result_format: str
     result_staging: Location
@@ -47,9 +42,12 @@ class Scoring:
 
     @cached_property
     def schema(self) -> pa.Schema:
-        return pa.schema([*self.reader.keys, *self.scorer.schema])
+        keys = [
+            self.source.schema.field(column).with_name(key) for key, column in self.keys.items()
+        ]
+        return pa.schema([*keys, *self.scorer.schema])
 
-    def run(self, runner: Any, task: list[Any], advance: Callable[[int], object]) -> Outcome:
+    def run(self, runner: Any, task: list[Split], advance: Callable[[int], object]) -> Outcome:
         runner.load()
         outcome = Outcome(secrets.token_hex(12))
         results, errors = self.result_staging / outcome.name, self.error_staging / outcome.name
@@ -68,33 +66,24 @@ class Scoring:
                     outcome.first_error or f"{source}, record {position}: {reason}"
                 )
 
-            for chunk in self.reader.chunks(task, self.scorer.columns, reject):
-                scored = list(self._scored(runner, chunk, 0, chunk.records, reject))
-                if any(scored):
-                    batch = pa.concat_batches(scored)
-                    write(batch)
-                    outcome.results += len(batch)
-                advance(chunk.records)
+            for batch in rebatch(self._results(runner, task, reject, advance), BATCH_BYTES):
+                write(batch)
+                outcome.results += len(batch)
         return outcome
 
-    def _scored(
-        self, run: Run, chunk: Chunk, first: int, last: int, reject: Reject
+    def _results(
+        self, run: RunModel, task: list[Split], reject: Reject, advance: Callable[[int], object]
     ) -> Iterator[pa.RecordBatch]:
-        """Score records, halving any range that fails until each bad record stands alone."""
-        try:
-            batch, keys = chunk.load(first, last)
-            outputs = self.scorer.score(run, batch)
-        except _RECORD_FAULTS as fault:
-            if last - first == 1:
-                reject(*chunk.place(first), str(fault))
-                return
-        else:
-            results = pa.record_batch(keys.columns + outputs, schema=self.schema)
-            lacking = missing_values(self.scorer.feeds, batch)
-            for row, name in sorted(lacking.items()):
-                reject(*chunk.place(first + row), f'It has no value for "{name}".')
-            yield results.take(np.delete(range(len(batch)), [*lacking])) if lacking else results
-            return
-        middle = (first + last) // 2
-        yield from self._scored(run, chunk, first, middle, reject)
-        yield from self._scored(run, chunk, middle, last, reject)
+        def score(batch: pa.RecordBatch, first: int, last: int) -> tuple[pa.RecordBatch, list[Any]]:
+            return batch[first:last], self.scorer.score(run, batch[first:last])
+
+        for batch, in_batch in self.source.read_located(task, reject):
+            scored = isolating(partial(score, batch), len(batch), in_batch, reject)
+            for (rows, outputs), locate in scored:
+                keys = [rows.column(column) for column in self.keys.values()]
+                results = pa.record_batch(keys + outputs, schema=self.schema)
+                lacking = missing_values(self.scorer.feeds, rows)
+                for row, name in sorted(lacking.items()):
+                    reject(*locate(row), f'It has no value for "{name}".')
+                yield results.take(np.delete(range(len(rows)), [*lacking])) if lacking else results
+            advance(len(batch))

@@ -16,10 +16,10 @@ from pyarrow import fs
 
 from sparktfrecord.arguments import comma_separated
 from sparktfrecord.errors import ArgumentError, ModelError, PathError
+from sparktfrecord.files.locations import Location
+from sparktfrecord.files.uris import Resolver
 from sparktfrecord.predict.keras_export import export_keras, load_keras, weights_digest
 from sparktfrecord.predict.signature import Signature, read_signature
-from sparktfrecord.storage.locations import Location
-from sparktfrecord.storage.uris import Resolver
 
 _GRAPH_FILES = {"saved_model.pb", "saved_model.pbtxt"}
 _MODEL_PARTS = {*_GRAPH_FILES, "variables", "assets"}

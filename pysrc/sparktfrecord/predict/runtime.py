@@ -17,6 +17,7 @@ import numpy as np
 
 from sparktfrecord.errors import ModelError, ModelInputError
 from sparktfrecord.predict.signature import Signature
+from sparktfrecord.threads import in_background
 
 _MODELS_KEPT = 4
 
@@ -114,7 +115,7 @@ class OnGpus:
 
 def _bind(addresses: tuple[str, ...]) -> None:
     os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(addresses)
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    in_background(_end_with_parent)
 
 
 def _end_with_parent() -> None:

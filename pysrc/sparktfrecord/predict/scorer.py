@@ -15,7 +15,7 @@ from sparktfrecord.predict.feeding import complete_rows, tensor_groups
 from sparktfrecord.predict.signature import Port, Signature
 from sparktfrecord.schema.spark_types import nearest_spark_type
 
-Run = Callable[[list[np.ndarray]], list[np.ndarray]]
+RunModel = Callable[[list[np.ndarray]], list[np.ndarray]]
 
 _INPUT_BYTES = 4 << 20
 _MIN_ROWS, _MAX_ROWS = 16, 2048
@@ -37,7 +37,7 @@ class Scorer:
     def columns(self) -> list[str]:
         return list(dict.fromkeys(column.name for feed in self.feeds for column in feed.columns))
 
-    def score(self, run: Run, batch: pa.RecordBatch) -> list[pa.Array]:
+    def score(self, run: RunModel, batch: pa.RecordBatch) -> list[pa.Array]:
         """A row that lacks a value the model needs gets nulls."""
         present = complete_rows(self.feeds, batch)
         numbers = np.arange(len(batch)) if present is None else np.flatnonzero(present)
@@ -56,7 +56,7 @@ class Scorer:
         places[np.concatenate(order)] = np.arange(len(numbers))
         return [output.take(pa.array(places, mask=places < 0)) for output in outputs]
 
-    def _run_in_steps(self, run: Run, tensors: list[np.ndarray]) -> list[list[pa.Array]]:
+    def _run_in_steps(self, run: RunModel, tensors: list[np.ndarray]) -> list[list[pa.Array]]:
         rows, fixed = len(tensors[0]), self.signature.fixed_batch_size
         row_bytes = max(1, sum(tensor.nbytes for tensor in tensors) // rows)
         step = fixed or self.batch_size or min(_MAX_ROWS, max(_MIN_ROWS, _INPUT_BYTES // row_bytes))

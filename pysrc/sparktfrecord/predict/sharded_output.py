@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Sequence
 
 from sparktfrecord.errors import PathError
-from sparktfrecord.storage.locations import Location
-from sparktfrecord.storage.transaction import Transaction
+from sparktfrecord.files.locations import Location
+from sparktfrecord.tfrecord.transaction import Transaction
 
 
 class ShardedOutput(Transaction):

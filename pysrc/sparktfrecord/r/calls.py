@@ -11,7 +11,7 @@ from sparktfrecord.errors import TFRecordError, TFRecordWarning
 
 
 def call(target: Any, positional: list[Any], named: dict[str, Any]) -> dict[str, Any]:
-    """Call a public function by name, any other as "module:name", or a callable."""
+    """Call a public function by name, one of this folder as "module:name", or a callable."""
     outcome: dict[str, Any] = {}
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", TFRecordWarning)
@@ -33,7 +33,7 @@ def _function(target: Any) -> Any:
     if callable(target):
         return target
     module, _, name = target.rpartition(":")
-    owner = importlib.import_module(f"sparktfrecord.{module}") if module else sparktfrecord
+    owner = importlib.import_module(f"sparktfrecord.r.{module}") if module else sparktfrecord
     return getattr(owner, name)
 
 

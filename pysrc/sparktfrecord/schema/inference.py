@@ -17,7 +17,7 @@ from sparktfrecord.schema.profile import Description, Profile
 
 
 @dataclass
-class Sighting:
+class FeatureSurvey:
     """What some records hold under one key."""
 
     # For each kind seen, a file that has it.
@@ -27,7 +27,7 @@ class Sighting:
     # How many records hold at least one value.
     filled: int = 0
 
-    def add(self, other: "Sighting") -> None:
+    def add(self, other: "FeatureSurvey") -> None:
         self.kinds = other.kinds | self.kinds
         self.is_text &= other.is_text
         self.profile.add(other.profile)
@@ -36,37 +36,37 @@ class Sighting:
 
 @dataclass
 class Survey:
-    """Sightings by key and by whether it is a feature list, in the order first met."""
+    """What is held, by key and by whether it is a feature list, in the order first met."""
 
-    sightings: dict[tuple[str, bool], Sighting] = field(default_factory=dict)
+    features: dict[tuple[str, bool], FeatureSurvey] = field(default_factory=dict)
     records: int = 0
 
     def add(self, other: "Survey") -> None:
         self.records += other.records
-        for key, sighting in other.sightings.items():
-            self.sightings.setdefault(key, Sighting()).add(sighting)
-        check_feature_count(len(self.sightings))
+        for key, feature_survey in other.features.items():
+            self.features.setdefault(key, FeatureSurvey()).add(feature_survey)
+        check_feature_count(len(self.features))
 
 
 def infer(survey: Survey) -> Description:
     columns, profiles = [], {}
-    for (name, is_feature_list), sighting in survey.sightings.items():
+    for (name, is_feature_list), feature_survey in survey.features.items():
         if name in profiles:
             raise SchemaError(
                 f'"{name}" is both a context feature and a feature list. Choose with `schema`: '
                 "an array of arrays reads the feature list, any other type the context."
             )
-        data_type, profile = _item_type(name, sighting), sighting.profile
+        data_type, profile = _item_type(name, feature_survey), feature_survey.profile
         lengths = profile.extents[0] if profile.extents else None
         if is_feature_list:
             data_type = pa.list_(pa.list_(data_type))
         elif lengths and lengths[1] != 1:
             data_type = pa.list_(data_type)
         else:
-            profile = Profile(present=sighting.filled)
+            profile = Profile(present=feature_survey.filled)
         columns.append(Column(name, data_type))
         profiles[name] = profile
-    has_lists = any(is_feature_list for _, is_feature_list in survey.sightings)
+    has_lists = any(is_feature_list for _, is_feature_list in survey.features)
     layout = Layout(tuple(columns), SEQUENCE_EXAMPLE if has_lists else EXAMPLE)
     return Description(layout, profiles, survey.records)
 
@@ -79,11 +79,11 @@ def conflicting_kinds(name: str, kinds: dict[Kind, str]) -> SchemaError:
     )
 
 
-def _item_type(name: str, sighting: Sighting) -> pa.DataType:
-    if len(sighting.kinds) > 1:
-        raise conflicting_kinds(name, sighting.kinds)
-    if Kind.BYTES in sighting.kinds:
-        return pa.string() if sighting.is_text else pa.binary()
-    if Kind.FLOAT in sighting.kinds:
+def _item_type(name: str, feature_survey: FeatureSurvey) -> pa.DataType:
+    if len(feature_survey.kinds) > 1:
+        raise conflicting_kinds(name, feature_survey.kinds)
+    if Kind.BYTES in feature_survey.kinds:
+        return pa.string() if feature_survey.is_text else pa.binary()
+    if Kind.FLOAT in feature_survey.kinds:
         return pa.float32()
-    return pa.int64() if sighting.kinds else pa.null()
+    return pa.int64() if feature_survey.kinds else pa.null()

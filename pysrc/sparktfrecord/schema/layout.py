@@ -108,6 +108,10 @@ class Layout:
         return tuple(column for column in self.columns if column.name not in self.partition_by)
 
     @cached_property
+    def stored_schema(self) -> pa.Schema:
+        return pa.schema([(column.name, column.type) for column in self.stored_columns])
+
+    @cached_property
     def features(self) -> tuple[Feature, ...]:
         return tuple(feature for column in self.stored_columns for feature in column.features)
 

@@ -1,1 +1,1 @@
-"""Writing and reading on Spark executors."""
+"""Writing, reading, training and scoring with Spark."""

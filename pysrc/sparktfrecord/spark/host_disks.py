@@ -12,15 +12,15 @@ import pyarrow as pa
 
 from sparktfrecord.arguments import choice
 from sparktfrecord.errors import ArgumentError, PathError, TFRecordError
+from sparktfrecord.files.locations import Location
+from sparktfrecord.files.uris import PathLike, Resolver
 from sparktfrecord.schema.profile import Description, merge_profiles
 from sparktfrecord.spark.jobs import SparkWorkers
-from sparktfrecord.storage.locations import Location
-from sparktfrecord.storage.staging import Staged
-from sparktfrecord.storage.transaction import Transaction
-from sparktfrecord.storage.uris import PathLike, Resolver
-from sparktfrecord.storage.workers import Workers
-from sparktfrecord.storage.write import Write
-from sparktfrecord.storage.write_options import OVERWRITE, OVERWRITE_PARTITIONS, WriteOptions
+from sparktfrecord.tfrecord.staging import Staged
+from sparktfrecord.tfrecord.transaction import Transaction
+from sparktfrecord.tfrecord.write import Write
+from sparktfrecord.tfrecord.write_options import OVERWRITE, OVERWRITE_PARTITIONS, WriteOptions
+from sparktfrecord.threads import Workers
 
 _OVERWRITES = (OVERWRITE, OVERWRITE_PARTITIONS)
 _ROUNDS = 10

@@ -1,7 +1,6 @@
 """Every use of PySpark's private names, so that a new Spark has one file to be checked against."""
 
 import json
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, cast
 
 import pyspark
@@ -11,6 +10,7 @@ from pyspark import SparkConf, SparkContext, SparkFiles
 from pyspark.sql import DataFrame, SparkSession
 
 from sparktfrecord.spark.versions import release
+from sparktfrecord.threads import in_background
 
 # What pyspark's own launcher imports into the JVM's view.
 _JAVA_IMPORTS = (
@@ -116,8 +116,7 @@ class Attachment:
             java_import(self._gateway.jvm, name)
         self._make_current(None, None)
         # On the main thread, SparkContext would take Ctrl-C away from R for good.
-        with ThreadPoolExecutor(1) as other_thread:
-            self._session = other_thread.submit(self._wrap_session).result()
+        self._session = in_background(self._wrap_session).result()
 
     def _wrap_session(self) -> Any:
         java_session = self._gateway.entry_point.get()

@@ -2,7 +2,6 @@
 
 import contextlib
 import pickle
-import threading
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -21,7 +20,7 @@ from sparktfrecord.spark.failures import short_errors
 from sparktfrecord.spark.internals import is_classic, scala_context
 from sparktfrecord.spark.session import parallelism, prepare, runs_on_driver
 from sparktfrecord.spark.worker import after_task
-from sparktfrecord.storage.workers import Workers
+from sparktfrecord.threads import Workers, in_background
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -63,22 +62,17 @@ class SparkWorkers(Workers):
     def run(self, action: Callable[[], Result]) -> Result:
         """Run a Spark action on another thread, so that this one can see an interrupt."""
         spark, tag = self._spark, f"sparktfrecord-{uuid.uuid4().hex}"
-        outcome: Future[Result] = Future()
-
         context = scala_context(spark) if is_classic(spark) else None
         # The caller's job group and scheduler pool, which belong to its thread.
         properties = context.getLocalProperties().clone() if context else None
 
-        def work() -> None:
-            try:
-                if context:
-                    context.setLocalProperties(properties)
-                (context.addJobTag if context else spark.addTag)(tag)
-                outcome.set_result(action())
-            except BaseException as error:
-                outcome.set_exception(error)
+        def work() -> Result:
+            if context:
+                context.setLocalProperties(properties)
+            (context.addJobTag if context else spark.addTag)(tag)
+            return action()
 
-        threading.Thread(target=work, daemon=True).start()
+        outcome = in_background(work)
         try:
             with progress_bar(self._label, "tasks", None, self._progress) as bar:
                 while not wait([outcome], _POLL_SECONDS).done:

@@ -4,27 +4,30 @@ Wherever the result might differ from Spark's, the write goes through Spark inst
 """
 
 import datetime
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from sparktfrecord.errors import TFRecordError
+from sparktfrecord.files.locations import Location
+from sparktfrecord.files.splits import Split
+from sparktfrecord.files.uris import Resolver
+from sparktfrecord.files.versions import Version
 from sparktfrecord.schema.layout import Column, Layout
+from sparktfrecord.schema.profile import Description
 from sparktfrecord.schema.types import logical_type, map_scalars
+from sparktfrecord.sources.parquet import ParquetSource
+from sparktfrecord.sources.parquet_file import ParquetFile, is_checksum_failure, open_parquet_file
 from sparktfrecord.spark.parquet_plan import ParquetScan
-from sparktfrecord.storage.locations import Location, for_each
-from sparktfrecord.storage.parquet import open_parquet, row_group_batches
-from sparktfrecord.storage.parquet_files import unreadable
-from sparktfrecord.storage.stretches import divide
-from sparktfrecord.storage.uris import Resolver
-from sparktfrecord.storage.versions import Version, unchanged
+from sparktfrecord.threads import for_each
 
-_PIECE_BYTES = 32 << 20
+DIRECT_BATCH_BYTES = 8 << 20
+
+_SPLIT_BYTES = 32 << 20
 # Before this, Spark may move dates and times between the Julian and Gregorian calendars.
 _FIRST_SAFE_DAY = datetime.datetime(1900, 1, 2)
 
@@ -33,18 +36,8 @@ class NeedsSpark(Exception):
     """Only Spark's own reader is certain to give the right rows."""
 
 
-@dataclass(frozen=True)
-class Piece:
-    """The row groups whose middles lie in a range of a file's bytes."""
-
-    file: Location
-    version: Version
-    start: int
-    end: int
-
-
 @contextmanager
-def left_to_spark(file: Location | None = None) -> Iterator[None]:
+def left_to_spark() -> Iterator[None]:
     """Whatever stops us reading a file, Spark may read it, skip it, or say what is wrong.
 
     But Spark does not verify checksums, and would pass a damaged value on.
@@ -52,72 +45,70 @@ def left_to_spark(file: Location | None = None) -> Iterator[None]:
     try:
         yield
     except (TFRecordError, OSError, pa.ArrowException) as error:
-        if file is not None and "checksum" in str(error):
-            raise unreadable(file, error) from None
+        if is_checksum_failure(error):
+            raise
         raise NeedsSpark from error
 
 
-@dataclass(frozen=True)
-class DirectReader:
-    # By position in the table, each under its name in the files.
-    columns: dict[int, Column]
-    resolver: Resolver
+@dataclass(frozen=True, kw_only=True, eq=False)
+class DirectSource(ParquetSource):
+    """The columns that a table takes from its files unchanged, under their names there."""
+
+    # Where each of them stands in the table.
+    positions: list[int]
 
     @staticmethod
-    def of(scan: ParquetScan, layout: Layout, resolver: Resolver) -> "DirectReader":
+    def of(
+        scan: ParquetScan, layout: Layout, resolver: Resolver, target: Location
+    ) -> "DirectSource":
+        """Raise NeedsSpark if the schema or the first file already shows the need."""
         pairs = enumerate(zip(scan.columns, layout.columns, strict=True))
         columns = {at: Column(name, one.type) for at, (name, one) in pairs if name is not None}
-        return DirectReader(columns, resolver)
-
-    def files(self, scan: ParquetScan, target: Location) -> dict[Location, Version]:
-        """Raise NeedsSpark if the schema or the first file already shows the need."""
-        if any(_has_nested_times(column.type) for column in self.columns.values()):
+        if any(_has_nested_times(column.type) for column in columns.values()):
             raise NeedsSpark
         with left_to_spark():
-            files = self.resolver.all([unquote(uri) for uri in scan.uris])
+            files = resolver.all([unquote(uri) for uri in scan.uris])
             # Executors are known to reach no store but their disks and the target's.
             if any(file.prefix not in ("", target.prefix) for file in files):
                 raise NeedsSpark
-            with files[0].open() as source:
-                self.check(open_parquet(source))
             infos = for_each(Location.info, files, files[0].is_local)
             if (
-                not all(info.is_file for info in infos)
+                not all(one.is_file for one in infos)
                 or sum(one.size for one in infos) != scan.bytes
             ):
                 raise NeedsSpark
-            return {file: Version.of(file, info) for file, info in zip(files, infos, strict=True)}
+            splits = [
+                Split(file, start, min(start + _SPLIT_BYTES, version.size), version=version)
+                for file, version in zip(files, map(Version.of, files, infos), strict=True)
+                for start in range(0, version.size, _SPLIT_BYTES)
+            ]
+            description = Description(Layout(tuple(columns.values())), {}, 0)
+            source = DirectSource(description=description, splits=splits, positions=list(columns))
+            with open_parquet_file(files[0]) as first:
+                source.check(first)
+        return source
 
-    def batches(self, pieces: list[Piece]) -> Iterator[pa.RecordBatch]:
-        for piece in _joined(pieces):
-            with (
-                left_to_spark(piece.file),
-                piece.file.open() as source,
-                unchanged(piece.file, piece.version) as check,
-            ):
-                parquet = open_parquet(source)
-                self.check(parquet)
-                for index in range(parquet.num_row_groups):
-                    if piece.start <= _middle(parquet.metadata.row_group(index)) < piece.end:
-                        for batch in self.row_group(parquet, index):
-                            check()
-                            yield batch
+    def batches(self, splits: Sequence[Split]) -> Iterator[pa.RecordBatch]:
+        with left_to_spark():
+            yield from self.read(splits, DIRECT_BATCH_BYTES)
 
-    def row_group(self, parquet: pq.ParquetFile, index: int) -> Iterator[pa.RecordBatch]:
-        columns = list(self.columns.values())
-        times = [at for at, column in enumerate(columns) if pa.types.is_temporal(column.type)]
-        for batch in row_group_batches(parquet, index, [column.name for column in columns]):
+    def read_file(
+        self, file: ParquetFile, splits: Sequence[Split], batch_bytes: int
+    ) -> Iterator[pa.RecordBatch]:
+        self.check(file)
+        times = [at for at, one in enumerate(self.schema.types) if pa.types.is_temporal(one)]
+        for batch in file.batches(splits, self.schema.names, batch_bytes):
             if any(_is_ancient(batch.column(position)) for position in times):
                 raise NeedsSpark
             yield batch
 
-    def check(self, parquet: pq.ParquetFile) -> None:
+    def check(self, file: ParquetFile) -> None:
         """Require each column under its exact name, with the type that Spark gives it."""
-        schema = parquet.schema_arrow
+        schema = file.schema
         spellings = [name.lower() for name in schema.names]
         if len(set(spellings)) < len(spellings):
             raise NeedsSpark
-        for column in self.columns.values():
+        for column in self.description.layout.columns:
             if (position := schema.get_field_index(column.name)) < 0:
                 raise NeedsSpark
             stored = schema.field(position).type
@@ -125,17 +116,6 @@ class DirectReader:
                 raise NeedsSpark
             if _comparable(logical_type(stored, column.name)) != _comparable(column.type):
                 raise NeedsSpark
-
-
-def divide_files(
-    files: dict[Location, Version], workers: int, task_bytes: int
-) -> list[list[Piece]]:
-    pieces = [
-        Piece(file, version, start, min(start + _PIECE_BYTES, version.size))
-        for file, version in files.items()
-        for start in range(0, version.size, _PIECE_BYTES)
-    ]
-    return divide(pieces, lambda one: (one.file, one.end - one.start), workers, task_bytes)
 
 
 def _comparable(data_type: pa.DataType) -> pa.DataType:
@@ -156,17 +136,3 @@ def _has_nested_times(data_type: pa.DataType) -> bool:
 
 def _is_ancient(times: pa.Array) -> bool:
     return bool(pc.less(pc.min(times), pa.scalar(_FIRST_SAFE_DAY).cast(times.type)).as_py())
-
-
-def _middle(group: pq.RowGroupMetaData) -> int:
-    first, last = group.column(0), group.column(group.num_columns - 1)
-    return int(first.data_page_offset + last.data_page_offset) // 2
-
-
-def _joined(pieces: list[Piece]) -> list[Piece]:
-    joined: list[Piece] = []
-    for piece in pieces:
-        if joined and (joined[-1].file, joined[-1].end) == (piece.file, piece.start):
-            piece = replace(piece, start=joined.pop().start)
-        joined.append(piece)
-    return joined

@@ -9,8 +9,8 @@ from py4j.protocol import Py4JError
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 
+from sparktfrecord.files.partitions import is_partition_folder, parse_folder_name
 from sparktfrecord.spark.internals import is_classic, jvm, optimized_plan, table_of_plan
-from sparktfrecord.storage.partitions import is_partition_folder, parse_folder_name
 
 _PACKAGE = "org.apache.spark.sql.execution.datasources"
 _HARMLESS_OPTIONS = {

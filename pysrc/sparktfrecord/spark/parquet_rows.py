@@ -1,55 +1,60 @@
 """Joining the rows that Spark kept and computed to their other columns, read from Parquet here."""
 
 import itertools
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack
 from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparktfrecord.codec.buffers import offsets_from_lengths
-from sparktfrecord.spark.parquet_direct import DirectReader, NeedsSpark, left_to_spark
-from sparktfrecord.storage.batches import take_rows
-from sparktfrecord.storage.locations import Location
-from sparktfrecord.storage.parquet import open_parquet
-from sparktfrecord.storage.versions import Version, unchanged
+from sparktfrecord.codec.batches import take_rows
+from sparktfrecord.files.locations import Location
+from sparktfrecord.files.uris import Resolver
+from sparktfrecord.files.versions import Version
+from sparktfrecord.schema.layout import Layout
+from sparktfrecord.sources.parquet_file import ParquetFile, open_parquet_file
+from sparktfrecord.spark.parquet_direct import (
+    DIRECT_BATCH_BYTES,
+    DirectSource,
+    NeedsSpark,
+    left_to_spark,
+)
+from sparktfrecord.spark.parquet_plan import ParquetScan
 
 # Below this many plain numbers, a row's file name costs as much to hand over as they would.
 _MIN_FIXED_WIDTH_COLUMNS = 8
 
 
-def is_worth_joining(reader: DirectReader) -> bool:
-    types = [column.type for column in reader.columns.values()]
+def is_worth_joining(scan: ParquetScan, layout: Layout) -> bool:
+    types = [one for one, name in zip(layout.schema.types, scan.columns, strict=True) if name]
     return len(types) >= _MIN_FIXED_WIDTH_COLUMNS or any(
         pa.types.is_nested(one) or one in (pa.string(), pa.binary()) for one in types
     )
 
 
 def joined_batches(
-    reader: DirectReader, files: Mapping[Location, Version], rest: Iterable[pa.RecordBatch]
+    source: DirectSource,
+    resolver: Resolver,
+    versions: Mapping[Location, Version | None],
+    rest: Iterable[pa.RecordBatch],
 ) -> Iterator[pa.RecordBatch]:
     """`rest` is as `ParquetScan.rest` describes."""
-    with ExitStack() as open_file:
-        cursor = None
-        for uri, numbers, derived in _stretches(rest):
-            file = reader.resolver.one(unquote(uri))
-            with left_to_spark(file):
-                if cursor is None or cursor.uri != uri or numbers[0] < cursor.start:
-                    open_file.close()
-                    check = open_file.enter_context(unchanged(file, files[file]))
-                    cursor = _Cursor(reader, uri, open_file.enter_context(file.open()))
+    for uri, same_file in itertools.groupby(_ascending(rest), lambda piece: piece[0]):
+        location = resolver.one(unquote(uri))
+        with left_to_spark(), open_parquet_file(location, versions.get(location)) as file:
+            cursor = _Cursor(source, file)
+            for _, numbers, derived in same_file:
                 for stored in cursor.rows(numbers):
-                    check()
                     own, derived = iter(derived[: len(stored)].columns), derived[len(stored) :]
-                    read = dict(zip(reader.columns, stored.columns, strict=True))
+                    read = dict(zip(source.positions, stored.columns, strict=True))
                     width = len(read) + derived.num_columns
                     columns = [read[at] if at in read else next(own) for at in range(width)]
                     yield pa.record_batch(columns, [str(at) for at in range(width)])
 
 
-def _stretches(rest: Iterable[pa.RecordBatch]) -> Iterator[tuple[str, np.ndarray, pa.RecordBatch]]:
+def _ascending(rest: Iterable[pa.RecordBatch]) -> Iterator[tuple[str, np.ndarray, pa.RecordBatch]]:
     """Cut batches wherever the file changes or the row numbers go back."""
     for batch in filter(len, rest):
         uris, numbers = batch.column(batch.num_columns - 2), batch.columns[-1].to_numpy()
@@ -60,23 +65,19 @@ def _stretches(rest: Iterable[pa.RecordBatch]) -> Iterator[tuple[str, np.ndarray
 
 
 class _Cursor:
-    """Moves forward through one file, passing over the row groups that hold no wanted row."""
+    """Moves through one file, passing over the row groups that hold no wanted row."""
 
-    def __init__(self, reader: DirectReader, uri: str, file: pa.NativeFile) -> None:
-        self.uri, self._reader, self._parquet = uri, reader, open_parquet(file)
-        reader.check(self._parquet)
-        groups = map(self._parquet.metadata.row_group, range(self._parquet.num_row_groups))
-        self._group_starts = offsets_from_lengths(np.array([one.num_rows for one in groups], int))
+    def __init__(self, source: DirectSource, file: ParquetFile) -> None:
+        self._source, self._file, self._groups = source, file, file.row_groups({})
         self._batches: Iterator[pa.RecordBatch] = iter(())
-        self._group = -1
-        # The row numbers that the batch at hand covers.
-        self.start = self._end = 0
+        # The row numbers that the batch at hand covers, and where its row group ends.
+        self._start = self._end = self._group_end = 0
 
     def rows(self, numbers: np.ndarray) -> Iterator[pa.RecordBatch]:
         while len(numbers):
             self._reach(numbers[0])
             count = numbers.searchsorted(self._end)
-            wanted, numbers = numbers[:count] - self.start, numbers[count:]
+            wanted, numbers = numbers[:count] - self._start, numbers[count:]
             is_unbroken = wanted[-1] - wanted[0] == count - 1
             yield (
                 self._batch.slice(wanted[0], count)
@@ -85,12 +86,14 @@ class _Cursor:
             )
 
     def _reach(self, number: int) -> None:
-        group = int(self._group_starts.searchsorted(number, "right")) - 1
-        if group == self._parquet.num_row_groups:
+        if number >= self._file.rows:
             raise NeedsSpark
-        if group != self._group:
-            self._group, self._end = group, self._group_starts[group]
-            self._batches = self._reader.row_group(self._parquet, group)
+        if not self._start <= number < self._group_end:
+            group = self._groups[
+                bisect_right(self._groups, number, key=lambda one: one.first_row) - 1
+            ]
+            self._end, self._group_end = group.first_row, group.first_row + (group.rows or 0)
+            self._batches = self._source.read_file(self._file, [group], DIRECT_BATCH_BYTES)
         while self._end <= number:
             self._batch = next(self._batches)
-            self.start, self._end = self._end, self._end + len(self._batch)
+            self._start, self._end = self._end, self._end + len(self._batch)

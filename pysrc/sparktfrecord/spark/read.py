@@ -1,8 +1,8 @@
 """`spark_read_tfrecord()`."""
 
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any
@@ -11,9 +11,18 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StructType
 
-from sparktfrecord.errors import SchemaError
-from sparktfrecord.schema.profile import Description
+from sparktfrecord.codec.batches import rebatch
+from sparktfrecord.errors import PathError, SchemaError
+from sparktfrecord.files.globs import spelled_out
+from sparktfrecord.files.splits import Split
+from sparktfrecord.files.uris import Paths, Resolver
+from sparktfrecord.schema.layout import Column
 from sparktfrecord.schema.spark_types import nearest_spark_type, schema_to_spark
+from sparktfrecord.sources.source import BATCH_BYTES
+from sparktfrecord.sources.tfrecord import (
+    TFRecordSource,
+    open_shards,
+)
 from sparktfrecord.spark.failures import short_errors
 from sparktfrecord.spark.jobs import SparkWorkers, numbers_in, task_numbers
 from sparktfrecord.spark.session import backquoted, prepare
@@ -25,19 +34,11 @@ from sparktfrecord.spark.settings import (
     spark_resolver,
 )
 from sparktfrecord.spark.worker import after_task
-from sparktfrecord.storage.batches import rebatch
-from sparktfrecord.storage.compression import NONE
-from sparktfrecord.storage.dataset import Dataset, open_dataset, report_skipped
-from sparktfrecord.storage.globs import spelled_out
-from sparktfrecord.storage.listing import Shard
-from sparktfrecord.storage.runs import Skipped, Stretch
-from sparktfrecord.storage.scan import scan
-from sparktfrecord.storage.stretches import divide_shards
-from sparktfrecord.storage.table_reader import read_batches
-from sparktfrecord.storage.uris import Paths, Resolver
-from sparktfrecord.storage.workers import Workers
+from sparktfrecord.tfrecord.compression import NONE
+from sparktfrecord.tfrecord.listing import Shard, list_shards, splits_of
+from sparktfrecord.tfrecord.scan import scan
+from sparktfrecord.threads import Workers
 
-_BATCH_BYTES = 4 << 20
 _MAX_DEFLATE_RATIO = 1032
 
 
@@ -73,17 +74,18 @@ def spark_read_tfrecord(
         prepare(spark)
         workers = SparkWorkers(spark, "Reading", progress)
         resolver = spark_resolver(spark)
-        dataset = open_for_spark(path, schema, record_type, columns, on_error, resolver, workers)
-        reader = TaskReader.of(dataset, resolver.hadoop)
-        if dataset.skips_damage:
-            kind = dataset.description.layout.record_type
-            report_skipped(dataset.skipped or scan(dataset.shards, workers, kind, (), True).skipped)
-        tasks = divide_shards(dataset.shards, workers.count, workers.max_task_bytes)
+        source = open_for_spark(path, schema, record_type, columns, on_error, resolver, workers)
+        if source.skips_damage:
+            kind = source.description.layout.record_type
+            (source.skipped or scan(source.shards, workers, kind, (), True).skipped).report()
+            source = replace(source, splits=splits_of(source.shards))
+        tasks = source.tasks(workers.count, workers.max_task_bytes)
+        ignores_missing = is_on(resolver.hadoop, IGNORES_MISSING_FILES)
 
         # Spark serves equal plans from one cache entry, though the files may since have changed.
-        read = partial(_read_numbered, reader, tasks, uuid.uuid4())
-        numbers = task_numbers(spark, len(tasks), _size_in_spark(dataset) // len(tasks))
-        table = numbers.mapInArrow(read, reader.spark_schema)
+        read = partial(_read_numbered, source, ignores_missing, tasks, uuid.uuid4())
+        numbers = task_numbers(spark, len(tasks), _size_in_spark(source) // len(tasks))
+        table = numbers.mapInArrow(read, spark_schema(source))
         if memory:
             try:
                 workers.run(table.cache().count)
@@ -104,79 +106,64 @@ def open_for_spark(
     resolver: Resolver,
     workers: Workers | None = None,
     name_pattern: str = "*",
-) -> Dataset:
-    """Open files as the settings in `resolver` have Spark's own readers open them."""
+) -> TFRecordSource:
+    """Open files as the settings in `resolver` ask, with types that Spark has."""
     settings, patterns = resolver.hadoop, spelled_out(name_pattern)
     on_error = on_error or ("skip" if is_on(settings, IGNORES_CORRUPT_FILES) else "stop")
-    ignores_missing = is_on(settings, IGNORES_MISSING_FILES)
+    shards = list_shards(locations := resolver.all(path))
+    if is_on(settings, IGNORES_MISSING_FILES):
+        shards = [shard for shard in shards if not (shard.loss and shard.loss.is_gone)]
+    if name_pattern != "*":
+        shards = [
+            one for one in shards if any(map(partial(fnmatchcase, one.location.name), patterns))
+        ]
+    if not shards:
+        raise PathError(f"The options leave none of the files of {locations[0]}. Check them.")
+    source = open_shards(shards, schema, record_type, columns, on_error, resolver, workers)
+    if not source.schema.names:
+        raise SchemaError(
+            f"{shards[0].location} has no features to make columns of. Give `schema`."
+        )
+    keeps_types = schema is not None or is_on(settings, INFERS_PARTITION_TYPES, default=True)
+    as_text = () if keeps_types else source.description.layout.partition_by
 
-    def keep(shard: Shard) -> bool:
-        is_ignored = ignores_missing and shard.loss and shard.loss.is_gone
-        return not is_ignored and any(fnmatchcase(shard.location.name, one) for one in patterns)
+    def in_spark(column: Column) -> Column:
+        data_type = pa.string() if column.name in as_text else column.type
+        return replace(column, type=nearest_spark_type(data_type, column.name))
 
-    dataset = open_dataset(path, schema, record_type, columns, on_error, resolver, workers, keep)
-    if schema is not None or is_on(settings, INFERS_PARTITION_TYPES, default=True):
-        return dataset
-    layout = dataset.description.layout
-    as_text = tuple(
-        replace(one, type=pa.string()) if one.name in layout.partition_by else one
-        for one in layout.columns
-    )
-    return replace(
-        dataset, description=replace(dataset.description, layout=replace(layout, columns=as_text))
-    )
+    return source.retyped(in_spark)
 
 
-def _size_in_spark(dataset: Dataset) -> int:
+def spark_schema(source: TFRecordSource) -> StructType:
+    return StructType.fromJson(schema_to_spark(source.schema))
+
+
+def task_batches(
+    source: TFRecordSource, ignores_missing: bool, splits: list[Split]
+) -> Iterator[pa.RecordBatch]:
+    present = [split for split in splits if not ignores_missing or split.location.exists()]
+    return rebatch(source.read(present), BATCH_BYTES)
+
+
+def _size_in_spark(source: TFRecordSource) -> int:
     """Err on the large side, since a table that seems small is broadcast."""
-    shards, columns = dataset.shards, dataset.description.layout.columns
+    shards, columns = source.shards, source.schema
     unpacked = sum(one.size * (1 if _is_plain(one) else _MAX_DEFLATE_RATIO) for one in shards)
     return max(unpacked, sum(one.records or 0 for one in shards) * 8 * (1 + len(columns)))
 
 
 def _is_plain(shard: Shard) -> bool:
     """Whether a file is known to be uncompressed. Only such a file has split points."""
-    return shard.contents.compression == NONE if shard.contents else bool(shard.splits)
+    return shard.contents.compression == NONE if shard.contents else bool(shard.split_points)
 
 
 def _read_numbered(
-    reader: "TaskReader",
-    tasks: list[list[Stretch]],
+    source: TFRecordSource,
+    ignores_missing: bool,
+    tasks: list[list[Split]],
     nonce: uuid.UUID,
     batches: Iterable[pa.RecordBatch],
 ) -> Iterator[pa.RecordBatch]:
     for number in numbers_in(batches):
-        yield from reader.batches(tasks[number])
+        yield from task_batches(source, ignores_missing, tasks[number])
     after_task()
-
-
-@dataclass(frozen=True)
-class TaskReader:
-    """Reads stretches of a data set as batches of types that Spark has."""
-
-    description: Description
-    skips_damage: bool
-    ignores_missing: bool
-
-    @staticmethod
-    def of(dataset: Dataset, settings: Mapping[str, str]) -> "TaskReader":
-        layout = dataset.description.layout
-        if not layout.columns:
-            raise SchemaError(
-                f"{dataset.shards[0].location} has no features to make columns of. Give `schema`."
-            )
-        columns = [
-            replace(one, type=nearest_spark_type(one.type, one.name)) for one in layout.columns
-        ]
-        description = replace(dataset.description, layout=replace(layout, columns=tuple(columns)))
-        return TaskReader(description, dataset.skips_damage, is_on(settings, IGNORES_MISSING_FILES))
-
-    @property
-    def spark_schema(self) -> StructType:
-        return StructType.fromJson(schema_to_spark(self.description.layout.schema))
-
-    def batches(self, stretches: list[Stretch]) -> Iterator[pa.RecordBatch]:
-        if self.ignores_missing:
-            stretches = [one for one in stretches if one.location.exists()]
-        skipped = Skipped() if self.skips_damage else None
-        return rebatch(read_batches(self.description, stretches, skipped), _BATCH_BYTES)

@@ -8,9 +8,9 @@ from pyspark.sql import SparkSession
 
 from sparktfrecord.arguments import choice
 from sparktfrecord.errors import ArgumentError
+from sparktfrecord.files.uris import USER_SETTING, Resolver
 from sparktfrecord.spark.internals import hadoop_settings, is_classic
-from sparktfrecord.storage.uris import USER_SETTING, Resolver
-from sparktfrecord.storage.write_options import OVERWRITE, OVERWRITE_PARTITIONS, WriteOptions
+from sparktfrecord.tfrecord.write_options import OVERWRITE, OVERWRITE_PARTITIONS, WriteOptions
 
 OVERWRITE_MODE = "spark.sql.sources.partitionOverwriteMode"
 INFERS_PARTITION_TYPES = "spark.sql.sources.partitionColumnTypeInference.enabled"

@@ -38,27 +38,33 @@ class TFRecordSource(DataSource):
         return cls.format_name
 
     def schema(self) -> StructType:
-        dataset, reader = self._open(None)
-        self._splits = {(shard.location, shard.size): shard.splits for shard in dataset.shards}
-        return reader.spark_schema
+        from sparktfrecord.spark.read import spark_schema
+
+        source = self._open(None, self._resolver())
+        self._scanned = {(one.location, one.size): one.split_points for one in source.shards}
+        return spark_schema(source)
 
     def reader(self, schema: StructType) -> "_Reader":
-        from sparktfrecord.storage.stretches import divide_shards
+        from sparktfrecord.files.splits import divide
+        from sparktfrecord.spark.settings import IGNORES_MISSING_FILES, is_on
+        from sparktfrecord.tfrecord.listing import splits_of
 
-        (dataset, reader), scanned = self._open(schema), vars(self).get("_splits", {})
-        for shard in dataset.shards:
-            shard.splits = shard.splits or scanned.get((shard.location, shard.size), ())
-        return _Reader(reader, divide_shards(dataset.shards, pa.cpu_count(), _TASK_BYTES))
+        resolver, scanned = self._resolver(), vars(self).get("_scanned", {})
+        source = self._open(schema, resolver)
+        for shard in source.shards:
+            shard.split_points = shard.split_points or scanned.get((shard.location, shard.size), ())
+        tasks = divide(splits_of(source.shards), pa.cpu_count(), _TASK_BYTES)
+        return _Reader(source, is_on(resolver.hadoop, IGNORES_MISSING_FILES), tasks)
 
-    def _open(self, schema: StructType | None) -> tuple[Any, Any]:
-        from sparktfrecord.spark.read import TaskReader, open_for_spark
+    def _open(self, schema: StructType | None, resolver: Any) -> Any:
+        from sparktfrecord.spark.read import open_for_spark
 
-        options, resolver = self.options, self._resolver()
+        options = self.options
         if "paths" in options:
             paths = json.loads(options["paths"]) + ([options["path"]] if "path" in options else [])
         else:
             paths = [self._path()]
-        dataset = open_for_spark(
+        return open_for_spark(
             paths,
             schema or options.get("schema"),
             options.get("recordType"),
@@ -67,14 +73,13 @@ class TFRecordSource(DataSource):
             resolver,
             name_pattern=options.get("pathGlobFilter", "*"),
         )
-        return dataset, TaskReader.of(dataset, resolver.hadoop)
 
     def writer(self, schema: StructType, overwrite: bool) -> "_Writer":
         from sparktfrecord.schema.spark_types import schema_from_spark
         from sparktfrecord.spark.host_disks import is_on_hosts, on_local_disk
         from sparktfrecord.spark.settings import as_spark_writes
-        from sparktfrecord.storage.write import Write
-        from sparktfrecord.storage.write_options import write_options
+        from sparktfrecord.tfrecord.write import Write
+        from sparktfrecord.tfrecord.write_options import write_options
 
         given, resolver = self.options, self._resolver()
         options = write_options(
@@ -117,7 +122,8 @@ class TFRecordSource(DataSource):
 
 @dataclass
 class _Reader(DataSourceReader):
-    task_reader: Any
+    source: Any
+    ignores_missing: bool
     tasks: list[Any]
 
     def partitions(self) -> Sequence[InputPartition]:
@@ -126,11 +132,13 @@ class _Reader(DataSourceReader):
     def read(self, partition: InputPartition) -> Iterator[pa.RecordBatch]:
         from pyspark.sql.pandas.types import to_arrow_schema
 
+        from sparktfrecord.spark.read import spark_schema, task_batches
+
         # Newer versions compare each batch with their own spelling of the schema, and need a zone.
         has_zone = "timezone" in inspect.signature(to_arrow_schema).parameters
         zone: Any = {"timezone": "UTC"} if has_zone else {}
-        expected = to_arrow_schema(self.task_reader.spark_schema, **zone)
-        for batch in self.task_reader.batches(self.tasks[partition.value]):
+        expected = to_arrow_schema(spark_schema(self.source), **zone)
+        for batch in task_batches(self.source, self.ignores_missing, self.tasks[partition.value]):
             yield batch if batch.schema == expected else batch.cast(expected)
 
 

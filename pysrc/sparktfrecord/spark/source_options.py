@@ -10,11 +10,11 @@ from xml.etree import ElementTree
 from py4j.protocol import Py4JError
 
 from sparktfrecord.errors import ArgumentError, SetupError
+from sparktfrecord.files.hadoop import s3a_setting
+from sparktfrecord.files.locations import BUCKET_SCHEMES
+from sparktfrecord.files.uris import USER_SETTING, Resolver, Uri
 from sparktfrecord.spark import settings as names
 from sparktfrecord.spark.internals import hadoop_settings_at
-from sparktfrecord.storage.hadoop import s3a_setting
-from sparktfrecord.storage.locations import BUCKET_SCHEMES
-from sparktfrecord.storage.uris import USER_SETTING, Resolver, Uri
 
 _OWN_OPTIONS = (
     *("path", "paths", "recordType", "codec", "compression", "writeLocality", "partitionBy"),

@@ -8,20 +8,20 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 
 from sparktfrecord.errors import ArgumentError
+from sparktfrecord.files.uris import PathLike, Resolver
 from sparktfrecord.schema.spark_types import schema_from_spark
 from sparktfrecord.spark.failures import short_errors
 from sparktfrecord.spark.hand_off import tuned_hand_off
 from sparktfrecord.spark.host_disks import HostWrite, is_on_hosts, on_local_disk
 from sparktfrecord.spark.jobs import SparkWorkers
-from sparktfrecord.spark.parquet_direct import DirectReader, NeedsSpark, divide_files
+from sparktfrecord.spark.parquet_direct import DirectSource, NeedsSpark
 from sparktfrecord.spark.parquet_plan import parquet_scan
 from sparktfrecord.spark.parquet_rows import is_worth_joining, joined_batches
 from sparktfrecord.spark.session import prepare
 from sparktfrecord.spark.settings import as_spark_writes, spark_resolver
-from sparktfrecord.storage.staging import Staged
-from sparktfrecord.storage.uris import PathLike, Resolver
-from sparktfrecord.storage.write import Write
-from sparktfrecord.storage.write_options import Doubles, write_options
+from sparktfrecord.tfrecord.staging import Staged
+from sparktfrecord.tfrecord.write import Write
+from sparktfrecord.tfrecord.write_options import Doubles, write_options
 
 
 def spark_write_tfrecord(
@@ -87,19 +87,20 @@ def _stage_directly(
     """Read Parquet on the executors. None means that the rows must come through Spark."""
     if (scan := parquet_scan(table)) is None:
         return None
-    reader = DirectReader.of(scan, write.options.layout, resolver)
-    if scan.rest is not None and not is_worth_joining(reader):
+    if scan.rest is not None and not is_worth_joining(scan, write.options.layout):
         return None
     try:
-        files = reader.files(scan, write.target)
-        if scan.rest is None:
-            tasks = divide_files(files, workers.count, workers.max_task_bytes // 2)
-            results = workers.map(partial(_stage_unless_unsure, write, reader.batches), tasks)
-        else:
-            stage = partial(_stage_unless_unsure, write, partial(joined_batches, reader, files))
-            results = workers.map_partitions(tuned_hand_off(scan.rest), stage)
+        source = DirectSource.of(scan, write.options.layout, resolver, write.target)
     except NeedsSpark:
         return None
+    if scan.rest is None:
+        tasks = source.tasks(workers.count, workers.max_task_bytes // 2)
+        results = workers.map(partial(_stage_unless_unsure, write, source.batches), tasks)
+    else:
+        versions = {split.location: split.version for split in source.splits}
+        join = partial(joined_batches, source, resolver, versions)
+        stage = partial(_stage_unless_unsure, write, join)
+        results = workers.map_partitions(tuned_hand_off(scan.rest), stage)
     return None if None in results else [staged for staged in results if staged]
 
 

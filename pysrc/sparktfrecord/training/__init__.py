@@ -1,1 +1,1 @@
-"""TFRecord files as tf.data datasets."""
+"""The order of rows in an epoch, and the way from NumPy into tf.data."""

@@ -1,8 +1,7 @@
-"""`tfrecord_batches()`, `parquet_batches()` and `spark_batches()`, on one path to tf.data."""
+"""`tfrecord_batches()` and `parquet_batches()`, and the one path from any source to tf.data."""
 
 import itertools
 from collections.abc import Generator, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 from typing import Any, TypeAlias
@@ -11,22 +10,18 @@ import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
-from sparktfrecord.arguments import import_extra
 from sparktfrecord.errors import ArgumentError
-from sparktfrecord.storage.uris import PathLike, Paths
-from sparktfrecord.storage.write_options import Doubles
-from sparktfrecord.training.ahead import Ahead
-from sparktfrecord.training.arrays import block_arrays
-from sparktfrecord.training.bundles import Bundles
+from sparktfrecord.features.options import Names
+from sparktfrecord.features.plan import Plan, Preparable, make_plan
+from sparktfrecord.files.uris import PathLike, Paths
+from sparktfrecord.sources.sample_files import open_parquet_input
+from sparktfrecord.sources.tfrecord import open_tfrecord
+from sparktfrecord.threads import prefetched_map
+from sparktfrecord.training.bundles import Bundles, block_arrays
 from sparktfrecord.training.epoch import Epoch
 from sparktfrecord.training.graph import Arrays, Graph
-from sparktfrecord.training.options import Names, Options, options_of
-from sparktfrecord.training.parquet_source import ParquetSource
-from sparktfrecord.training.plan import Plan, make_plan
+from sparktfrecord.training.options import Options, options_of
 from sparktfrecord.training.rows import Rows
-from sparktfrecord.training.sample_files import SampleFileSource
-from sparktfrecord.training.source import Source
-from sparktfrecord.training.tfrecord_source import TFRecordSource
 
 Datasets: TypeAlias = tf.data.Dataset | tuple[tf.data.Dataset, tf.data.Dataset]
 
@@ -76,8 +71,8 @@ def tfrecord_batches(
     Returns:
         A `tf.data.Dataset` of features, (features, label) or (features, label, weight).
     """
-    given = _options(batch_size, features, label, shuffle, seed, options)
-    return batches(TFRecordSource(path), given)
+    given = given_options(batch_size, features, label, shuffle, seed, options)
+    return batches(open_tfrecord(path), given)
 
 
 def parquet_batches(
@@ -108,88 +103,39 @@ def parquet_batches(
 
     The other arguments are those of `tfrecord_batches()`.
     """
-    given = _options(batch_size, features, label, shuffle, seed, options)
-    return batches(parquet_source(path, doubles, file_column, file_values, file_root), given)
+    given = given_options(batch_size, features, label, shuffle, seed, options)
+    return batches(open_parquet_input(path, doubles, file_column, file_values, file_root), given)
 
 
-def spark_batches(
-    x: Any,
-    batch_size: int = 32,
-    features: Names = None,
-    label: Names = None,
-    shuffle: bool | None = None,
-    seed: int | None = None,
-    *,
-    cache_dir: PathLike | None = None,
-    doubles: Doubles = "check",
-    progress: bool | None = None,
-    **options: Any,
-) -> Datasets:
-    """Turn a Spark table into batches that are ready for `fit()`.
-
-    The chosen columns are written once, now, to a cache of their own. It is removed when the
-    datasets are no longer in use, or at exit.
-
-    Args:
-        x: A Spark DataFrame.
-        cache_dir: A folder that the executors and this machine all reach. Spark's local mode
-            needs none.
-        doubles, progress: As for `spark_write_tfrecord()`.
-
-    The other arguments are those of `tfrecord_batches()`.
-    """
-    given = _options(batch_size, features, label, shuffle, seed, options)
-    return batches(spark_source(x, cache_dir, doubles, progress), given)
-
-
-def _options(*values: Any) -> Options:
+def given_options(*values: Any) -> Options:
     *first, rest = values
     names = ("batch_size", "features", "label", "shuffle", "seed")
     return options_of(dict(zip(names, first, strict=True)) | rest)
 
 
-def parquet_source(
-    path: Any, doubles: str, file_column: str | None, file_values: Names, file_root: PathLike | None
-) -> Source:
-    if file_column is not None:
-        return SampleFileSource(path, file_column, file_values, file_root, doubles)
-    if file_values is not None or file_root is not None:
-        raise ArgumentError("`file_values` and `file_root` need `file_column`.")
-    return ParquetSource(path, doubles)
-
-
-def spark_source(
-    x: Any, cache_dir: PathLike | None, doubles: Doubles, progress: bool | None
-) -> Source:
-    import_extra("pyspark", "spark")
-    from sparktfrecord.training.spark_source import SparkSource
-
-    return SparkSource(x, cache_dir, doubles=doubles, progress=progress)
-
-
-def batches(source: Source, options: Options) -> Datasets:
-    plan = make_plan(source, options)
-    total = plan.table.rows
+def batches(data: Preparable, options: Options) -> Datasets:
+    plan = make_plan(data, options)
+    total = plan.source.rows
     rows = Rows(total, 0, False, options.seed or 0, options.num_shards, options.shard_index)
     shuffles = bool(options.labels) if options.shuffle is None else options.shuffle
     if options.validation_split is None:
-        return _dataset(source, plan, rows, options, shuffles)
+        return _dataset(data, plan, rows, options, shuffles)
     rows = replace(rows, held_out=round(total * options.validation_split))
     if not 0 < rows.held_out < total:
         raise ArgumentError(f"`validation_split` leaves one side with none of the {total} rows.")
-    validation = _dataset(source, plan, replace(rows, is_validation=True), options, shuffles=False)
-    return _dataset(source, plan, rows, options, shuffles), validation
+    validation = _dataset(data, plan, replace(rows, is_validation=True), options, shuffles=False)
+    return _dataset(data, plan, rows, options, shuffles), validation
 
 
 def _dataset(
-    source: Source, plan: Plan, rows: Rows, options: Options, shuffles: bool
+    data: Preparable, plan: Plan, rows: Rows, options: Options, shuffles: bool
 ) -> tf.data.Dataset:
     size, epochs = options.batch_size, itertools.count()
     seed = np.random.SeedSequence(options.seed).entropy
 
     def blocks() -> Iterator[Arrays]:
         random = np.random.default_rng([seed, options.shard_index, next(epochs)])  # type: ignore[arg-type]
-        epoch = Epoch(plan.table, rows, options, random if shuffles else None)
+        epoch = Epoch(plan.source, rows, options, random if shuffles else None)
         return _converted(epoch, bundles)
 
     bundles = Bundles(plan, size)
@@ -205,7 +151,7 @@ def _dataset(
     levels = {one.name: one.levels.to_pylist() for one in plan.labels if one.levels is not None}
     dataset.levels = next(iter(levels.values()), None) if len(plan.labels) < 2 else levels
     # Here and not in `blocks`, which TensorFlow never lets go of.
-    dataset._source = source
+    dataset._data = data
     return dataset
 
 
@@ -215,20 +161,12 @@ def _converted(epoch: Epoch, bundles: Bundles) -> Iterator[Arrays]:
 
     def convert(block: pa.Table) -> Arrays:
         own_size = len(block) if bundles.is_batched_late else min(len(block), size)
-        arrays = block_arrays(bundles, epoch.table.complete(block))
+        arrays = block_arrays(bundles, epoch.source.completed(block))
         return [np.array(len(block) // own_size), np.array(own_size), *arrays]
 
-    threads = min(_MAX_THREADS, pa.cpu_count())
+    def blocks() -> Generator[pa.Table, None, None]:
+        with closing(epoch.blocks(size, bundles.block_rows)) as all_blocks:
+            keeps_remainder = not epoch.options.drop_remainder
+            yield from (block for block in all_blocks if keeps_remainder or len(block) >= size)
 
-    def submitted() -> Generator[Future[Arrays], None, None]:
-        with (
-            ThreadPoolExecutor(threads) as pool,
-            closing(epoch.blocks(size, bundles.block_rows)) as blocks,
-        ):
-            for block in blocks:
-                if len(block) >= size or not epoch.options.drop_remainder:
-                    yield pool.submit(convert, block)
-
-    with closing(Ahead(submitted(), threads)) as ahead:
-        for future in ahead:
-            yield future.result()
+    return prefetched_map(convert, blocks(), min(_MAX_THREADS, pa.cpu_count()))

@@ -8,10 +8,10 @@ import tensorflow as tf
 
 from sparktfrecord.arguments import count
 from sparktfrecord.errors import PathError
-from sparktfrecord.storage.compression import GZIP, NONE, ZLIB, check_compression
-from sparktfrecord.storage.dataset import require_whole
-from sparktfrecord.storage.listing import Shard, compressions, list_shards
-from sparktfrecord.storage.uris import Resolver
+from sparktfrecord.files.uris import Resolver
+from sparktfrecord.sources.tfrecord import require_whole
+from sparktfrecord.tfrecord.compression import GZIP, NONE, ZLIB, check_compression
+from sparktfrecord.tfrecord.listing import Shard, compressions, list_shards
 
 _TENSORFLOW_NAMES = {NONE: "", GZIP: "GZIP", ZLIB: "ZLIB"}
 

@@ -10,23 +10,33 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from sparktfrecord.codec.batches import byte_size, exact_groups
 from sparktfrecord.errors import RecordError
-from sparktfrecord.storage.batches import byte_size, exact_groups
-from sparktfrecord.training.ahead import Ahead
+from sparktfrecord.files.splits import Split, threads_for
+from sparktfrecord.sources.source import Source
+from sparktfrecord.threads import Prefetch
 from sparktfrecord.training.options import Options
 from sparktfrecord.training.rows import Rows
-from sparktfrecord.training.source import Part, Table
 
+_TASK_BYTES = 16 << 20
 _RUN_BYTES = 4 << 20
+# Each column of a batch costs about as much as moving this many bytes.
+_COLUMN_BYTES = 8 << 10
+_MAX_WIDE_BYTES = 32 << 20
 _RUNS_AHEAD = 4
 _MAX_READERS = 8
 # Bucketing sorts this many batches at a time: enough to match lengths, few enough to vary.
 _BATCHES_PER_SORT = 64
 
 
+def worthwhile_bytes(source: Source, batch_bytes: int) -> int:
+    """Raise a batch's size where there are many columns."""
+    return max(batch_bytes, min(_MAX_WIDE_BYTES, _COLUMN_BYTES * len(source.schema)))
+
+
 @dataclass
 class Epoch:
-    table: Table
+    source: Source
     rows: Rows
     options: Options
     # None for the files' own order.
@@ -40,7 +50,7 @@ class Epoch:
             windows: Any = (pa.Table.from_batches(group) for group in groups)
         else:
             batches = self._in_order() if self.random is None else self._mixed()
-            windows = Ahead(map(self._reordered, self._windows(batches)), 1)
+            windows = Prefetch(map(self._reordered, self._windows(batches)), 1)
         with closing(windows):
             for window in windows:
                 whole = len(window) - len(window) % size
@@ -52,7 +62,7 @@ class Epoch:
         column, size, random = self.options.bucket_by, self.options.batch_size, self.random
         order = np.arange(len(window)) if random is None else random.permutation(len(window))
         if column is not None:
-            lengths = self.table.lengths(window, column)
+            lengths = self.source.lengths(window, column)
             whole = order[: len(order) - len(order) % size]
             for start in range(0, len(whole), size * _BATCHES_PER_SORT):
                 group = whole[start : start + size * _BATCHES_PER_SORT]
@@ -74,19 +84,22 @@ class Epoch:
         if rows:
             yield _emptied_but_for(held, 0)
 
-    def _wanted_parts(self) -> list[tuple[Part, int]]:
-        """Return each part that has rows of ours, with the number of its first row."""
-        starts = itertools.accumulate((part.rows for part in self.table.parts), initial=0)
+    def _wanted_tasks(self) -> list[tuple[list[Split], int, int]]:
+        """Return each group of splits that has rows of ours, with the bounds of its rows."""
+        tasks = self.source.tasks(1, _TASK_BYTES)
+        counts = (sum(split.rows or 0 for split in task) for task in tasks)
+        bounds = itertools.pairwise(itertools.accumulate(counts, initial=0))
         return [
-            (part, start)
-            for part, start in zip(self.table.parts, starts, strict=False)
-            if self.rows.count_within(start, start + part.rows)
+            (task, start, end)
+            for task, (start, end) in zip(tasks, bounds, strict=True)
+            if self.rows.count_within(start, end)
         ]
 
-    def _read(self, part: Part, start: int, batch_bytes: int) -> Iterator[pa.RecordBatch]:
-        end = start + part.rows
-        takes_all = self.rows.count_within(start, end) == part.rows
-        for batch in part.read(batch_bytes):
+    def _read(
+        self, task: list[Split], start: int, end: int, batch_bytes: int
+    ) -> Iterator[pa.RecordBatch]:
+        takes_all = self.rows.count_within(start, end) == end - start
+        for batch in self.source.read(task, batch_bytes):
             first, start = start, start + batch.num_rows
             if start > end:
                 break
@@ -97,12 +110,13 @@ class Epoch:
             raise RecordError("The files have changed since the dataset was made. Make it again.")
 
     def _in_order(self) -> Iterator[pa.RecordBatch]:
-        waiting, run_bytes = deque(self._wanted_parts()), self.table.worthwhile(_RUN_BYTES)
-        readers: deque[Ahead[pa.RecordBatch]] = deque()
+        waiting, run_bytes = deque(self._wanted_tasks()), worthwhile_bytes(self.source, _RUN_BYTES)
+        most = min(_MAX_READERS, threads_for(self.source.splits).count)
+        readers: deque[Prefetch[pa.RecordBatch]] = deque()
         try:
             while waiting or readers:
-                while waiting and len(readers) < min(_MAX_READERS, self.table.readers):
-                    readers.append(Ahead(self._read(*waiting.popleft(), run_bytes), _RUNS_AHEAD))
+                while waiting and len(readers) < most:
+                    readers.append(Prefetch(self._read(*waiting.popleft(), run_bytes), _RUNS_AHEAD))
                 yield from readers[0]
                 readers.popleft()
         finally:
@@ -110,21 +124,21 @@ class Epoch:
                 reader.close()
 
     def _mixed(self) -> Iterator[pa.RecordBatch]:
-        """Read many parts by turns, each at a pace that spreads its rows over the same time."""
+        """Read many tasks by turns, each at a pace that spreads its rows over the same time."""
         assert self.random is not None
-        parts = self._wanted_parts()
-        waiting = [parts[index] for index in self.random.permutation(len(parts))]
-        width = min(len(parts), self.table.max_open_parts)
+        tasks = self._wanted_tasks()
+        waiting = [tasks[index] for index in self.random.permutation(len(tasks))]
+        width = min(len(tasks), self.source.max_open_splits)
         batch_bytes = min(_RUN_BYTES, max(1 << 12, self.options.shuffle_bytes // (2 * width or 1)))
         # For each reader: when its next turn is due, and the time that one of its rows stands for.
-        readers: dict[Ahead[pa.RecordBatch], list[float]] = {}
+        readers: dict[Prefetch[pa.RecordBatch], list[float]] = {}
         clock = 0.0
         try:
             while waiting or readers:
                 while waiting and len(readers) < width:
-                    part, start = waiting.pop()
-                    pace = 1 / self.rows.count_within(start, start + part.rows)
-                    readers[Ahead(self._read(part, start, batch_bytes), 1)] = [clock, pace]
+                    task, start, end = waiting.pop()
+                    pace = 1 / self.rows.count_within(start, end)
+                    readers[Prefetch(self._read(task, start, end, batch_bytes), 1)] = [clock, pace]
                 reader = min(readers, key=lambda one: readers[one][0])
                 clock, pace = readers[reader]
                 if (batch := next(reader, None)) is None:

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from sparktfrecord.features.options import LONGEST, RAGGED
+from sparktfrecord.features.plan import Tensor
 from sparktfrecord.training.bundles import Bundles
-from sparktfrecord.training.options import LONGEST, RAGGED
-from sparktfrecord.training.plan import Tensor
 
 Arrays = list[np.ndarray]
 

@@ -5,10 +5,11 @@ from typing import Any
 
 import tensorflow as tf
 
+from sparktfrecord.features.parsing import parsed_tensors
+from sparktfrecord.features.plan import Tensor
+from sparktfrecord.files.uris import Paths
 from sparktfrecord.schema.layout import SEQUENCE_EXAMPLE, Kind
-from sparktfrecord.schema.tensors import TensorPlan, tensor_plans
-from sparktfrecord.storage.dataset import open_dataset
-from sparktfrecord.storage.uris import Paths
+from sparktfrecord.sources.tfrecord import open_tfrecord
 
 Spec = dict[str, Any]
 
@@ -31,21 +32,27 @@ def tfrecord_spec(
         A dict. For SequenceExample records, the context's and the feature lists', as
         `tf.io.parse_sequence_example` takes them.
     """
-    description = open_dataset(path, columns=columns).description
-    plans = tensor_plans(description)
-    context = {plan.name: _parser(plan) for plan in plans if not plan.is_feature_list}
-    if description.layout.record_type != SEQUENCE_EXAMPLE:
-        return context
-    return context, {plan.name: _parser(plan) for plan in plans if plan.is_feature_list}
+    description = open_tfrecord(path, columns=columns).description
+    context: Spec = {}
+    feature_lists: Spec = {}
+    for tensor in parsed_tensors(description):
+        is_feature_list = description.layout.is_feature_list(tensor.feature)
+        (feature_lists if is_feature_list else context)[tensor.name] = _parser(
+            tensor, is_feature_list
+        )
+    is_sequence = description.layout.record_type == SEQUENCE_EXAMPLE
+    return (context, feature_lists) if is_sequence else context
 
 
-def _parser(plan: TensorPlan) -> Any:
-    feature, dtype = plan.feature, _DTYPES[plan.feature.kind]
-    if plan.sparse:
-        return tf.io.SparseFeature(plan.sparse[0], feature.name, dtype, plan.sparse[1])
-    if plan.shape is not None:
-        dense = tf.io.FixedLenSequenceFeature if plan.is_feature_list else tf.io.FixedLenFeature
-        return dense(list(plan.shape), dtype)
-    keys = [] if plan.is_feature_list else feature.length_keys
+def _parser(tensor: Tensor, is_feature_list: bool) -> Any:
+    feature, dtype = tensor.feature, _DTYPES[tensor.feature.kind]
+    if tensor.sparse_size is not None:
+        return tf.io.SparseFeature(
+            f"{tensor.name}/indices", feature.name, dtype, tensor.sparse_size
+        )
+    if not tensor.ragged_rank:
+        dense = tf.io.FixedLenSequenceFeature if is_feature_list else tf.io.FixedLenFeature
+        return dense(tensor.inner_shape, dtype)
+    keys = [] if is_feature_list else feature.length_keys
     partitions = [tf.io.RaggedFeature.RowLengths(key) for key in keys]
     return tf.io.RaggedFeature(dtype, feature.name, partitions, row_splits_dtype=tf.int64)

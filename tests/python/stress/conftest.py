@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from servers import loopback_server
-from trial import STORES, Trial
+from trial import PARTITIONS, STORES, Trial
 
 HERE = Path(__file__).parent
 survived = Counter()
@@ -39,7 +39,12 @@ def trial(new_path, mode):
 @pytest.fixture
 def count(store):
     """Call this once a fault has struck and every check has passed."""
-    return lambda fault: survived.update([(fault, store)])
+
+    def add(fault, mode=""):
+        kind = ", partitions" if mode == PARTITIONS else ", one file" if "one file" in mode else ""
+        survived[fault + kind, store] += 1
+
+    return add
 
 
 @pytest.fixture(scope="session")

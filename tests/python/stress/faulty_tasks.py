@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 from pyspark import TaskContext
 
-from sparktfrecord.storage.write import Write
+from sparktfrecord.tfrecord.write import Write
 
 POINTS = ("before any row", "midway", "with its files complete")
 

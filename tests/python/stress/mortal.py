@@ -1,4 +1,6 @@
-"""A writer that is killed at a given point. Takes "local" or "spark", a path, a mode, the point.
+"""A writer that is killed at a given point.
+
+Takes "local" or "spark", a path, a mode and the point; or "job", a prefix, a folder and the point.
 
 A point is a count of changes to the store, or the name of a stage of the commit.
 """
@@ -7,11 +9,12 @@ import itertools
 import os
 import signal
 import sys
+from pathlib import Path
 
 import psutil
 
 import sparktfrecord
-from sparktfrecord.storage.locations import Location
+from sparktfrecord.files.locations import Location
 
 ROWS = 20_000
 # The change that each stage begins with: a method, the end of the name, and which such call.
@@ -19,10 +22,24 @@ STAGES = {
     "before the draft": ("move_to", ".draft", 1),
     "before the journal": ("move_to", ".journal", 1),
     "between shards": ("move_to", ".tfrecord", 3),
-    "before the commit": ("move_to", ".json", 1),
+    "before the commit": ("move_to_new", ".json", 1),
     "after the commit": ("delete", ".staging", 1),
     "before the journal goes": ("delete", ".journal", 1),
 }
+
+
+def write_ids(ids, path, mode, records_per_file, partitions=2):
+    table, options = {"id": ids}, {"max_records_per_file": records_per_file}
+    if mode == "overwrite_partitions":
+        table["part"], options["partition_by"] = [id % partitions for id in ids], "part"
+    mode, _, is_one_file = mode.partition(",")
+    sparktfrecord.write_tfrecord(table, path, mode=mode, **({} if is_one_file else options))
+
+
+def predict(prefix, folder):
+    """`folder` has the records and the model. Results are two files, and errors one."""
+    options = {"output_file_format": "csv", "key_columns": Path(folder).name}
+    sparktfrecord.batch_predict(f"{folder}/records", f"{folder}/model", prefix, **options)
 
 
 def die(driver):
@@ -39,14 +56,14 @@ def die_at(point):
         change = getattr(Location, name)
 
         def step(*arguments, **named):
-            place = arguments[name == "move_to"]
+            place = arguments[name.startswith(("move", "copy"))]
             if method in (None, name) and place.name.endswith(ending) and next(calls) == number:
                 die(os.getpid())
             return change(*arguments, **named)
 
         setattr(Location, name, step)
 
-    for name in ("create", "move_to", "delete", "make_folder"):
+    for name in ("create", "move_to", "move_to_new", "copy_to", "delete", "make_folder"):
         mortal(name)
 
 
@@ -67,7 +84,9 @@ def write_on_spark(path, mode, point):
         table = table.mapInArrow(fatal_in_last_task, table.schema)
     else:
         die_at(point)
-    sparktfrecord.spark_write_tfrecord(table, path, mode=mode)
+    partition_by = "part" if mode == "overwrite_partitions" else None
+    table = table.selectExpr("id", "id % 2 AS part") if partition_by else table
+    sparktfrecord.spark_write_tfrecord(table, path, mode=mode, partition_by=partition_by)
 
 
 if __name__ == "__main__":
@@ -76,6 +95,7 @@ if __name__ == "__main__":
         write_on_spark(path, mode, point)
     else:
         die_at(point)
-        sparktfrecord.write_tfrecord(
-            {"id": range(ROWS)}, path, mode=mode, max_records_per_file=7000
-        )
+        if writer == "job":
+            predict(path, mode)
+        else:
+            write_ids(range(ROWS), path, mode, 7000)

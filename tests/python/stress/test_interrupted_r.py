@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from sparktfrecord.storage.uris import Resolver
+from sparktfrecord.files.uris import Resolver
 from trial import cases
 
 

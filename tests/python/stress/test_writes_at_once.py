@@ -7,10 +7,24 @@ from functools import partial
 
 import pytest
 
+from mortal import predict, write_ids
+from results import job_folder, prefix_in, published
 from sparktfrecord import spark_write_tfrecord, write_tfrecord
 from sparktfrecord.errors import PathError
-from sparktfrecord.storage.write import Write
-from trial import OLD, Trial, cases, visible, watching
+from sparktfrecord.tfrecord.transaction import Transaction
+from sparktfrecord.tfrecord.write import Write
+from trial import (
+    ALL_MODES,
+    MODES,
+    NEW_FILE,
+    OLD,
+    PARTITIONS,
+    STORES,
+    Trial,
+    cases,
+    visible,
+    watching,
+)
 
 TABLES = [list(range(100)), list(range(100, 200))]
 ROUNDS = 5
@@ -28,7 +42,7 @@ def race(trial, start):
     if trial.mode == "append":
         allowed = [OLD, OLD + first, OLD + second, OLD + first + second]
     else:
-        allowed = [trial.old, first, second]
+        allowed = [trial.old, trial.kept + first, trial.kept + second]
     with watching(trial.path, allowed):
         errors = [future.exception(240) for future in [start(table) for table in TABLES]]
     for error in filter(None, errors):
@@ -38,23 +52,27 @@ def race(trial, start):
         assert errors == [None, None]
         assert visible(trial.path) == allowed[-1]
     else:
-        published = [table for table, error in zip(TABLES, errors, strict=True) if not error]
+        winners = [rows for rows, error in zip(allowed[1:], errors, strict=True) if not error]
         # Each may have undone the other, which leaves the old data.
-        assert visible(trial.path) in (published or [trial.old])
+        assert visible(trial.path) in (winners or [trial.old])
+        assert len(winners) == 1 or not trial.mode.startswith("error")
     write_tfrecord({"id": [7]}, trial.path, mode="overwrite")
     assert visible(trial.path) == [7]
 
 
-@cases(quick=[("S3", "append"), ("S3", "overwrite"), ("disk", "overwrite")])
+@cases(
+    modes=ALL_MODES,
+    quick=[*(("S3", mode) for mode in ALL_MODES), ("disk", "overwrite"), ("disk", NEW_FILE)],
+)
 def test_two_processes(mode, new_path, processes, count):
     for _ in range(ROUNDS):
         trial = Trial(new_path(), mode)
-        write = partial(write_tfrecord, path=trial.path, mode=mode, max_records_per_file=40)
-        race(trial, lambda ids, write=write: processes.submit(write, {"id": ids}))
-        count("Two writes at once")
+        write = partial(write_ids, path=trial.path, mode=mode, records_per_file=40)
+        race(trial, partial(processes.submit, write))
+        count("Two writes at once", mode)
 
 
-@cases(quick=[("disk", "append")])
+@cases(modes=(*MODES, PARTITIONS), quick=[("disk", "append")])
 def test_two_spark_jobs_that_publish_together(trial, standalone, count, monkeypatch):
     both, publish = threading.Barrier(2, timeout=60), Write.publish
 
@@ -65,9 +83,40 @@ def test_two_spark_jobs_that_publish_together(trial, standalone, count, monkeypa
 
     def write(ids):
         table = standalone.range(ids[0], ids[-1] + 1, 1, 2)
-        spark_write_tfrecord(table, trial.path, mode=trial.mode)
+        partition_by = "part" if trial.mode == PARTITIONS else None
+        table = table.selectExpr("id", "id % 2 AS part") if partition_by else table
+        spark_write_tfrecord(table, trial.path, mode=trial.mode, partition_by=partition_by)
 
     monkeypatch.setattr(Write, "publish", together)
     with ThreadPoolExecutor(2) as threads:
         race(trial, partial(threads.submit, write))
-    count("Two writes at once, on Spark")
+    count("Two writes at once, on Spark", trial.mode)
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize("store", STORES)
+def test_two_batch_jobs_that_publish_together(new_path, count, tmp_path, monkeypatch):
+    jobs, alone = [job_folder(tmp_path, name, factor) for name, factor in [("a", 2), ("b", 3)]], []
+    for job in jobs:
+        predict(prefix := prefix_in(new_path()), job)
+        alone.append(published(prefix))
+    both, turn = threading.Barrier(2, timeout=60), Transaction.turn
+
+    def together(transaction):
+        if transaction.target.name.endswith("errors"):
+            both.wait()
+        return turn(transaction)
+
+    monkeypatch.setattr(Transaction, "turn", together)
+    for _ in range(ROUNDS):
+        with ThreadPoolExecutor(2) as threads:
+            errors = [
+                job.exception(240) for job in [threads.submit(predict, prefix, one) for one in jobs]
+            ]
+        assert all("Another write took over" in str(error) for error in filter(None, errors)), (
+            errors
+        )
+        assert published(prefix) in [
+            files for files, error in zip(alone, errors, strict=True) if not error
+        ]
+        count("Two batch jobs at once")

@@ -7,27 +7,31 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from mortal import write_ids
 from oracle import column, examples
-from sparktfrecord import tfrecord_info, write_tfrecord
+from sparktfrecord import tfrecord_info
 from sparktfrecord.errors import PathError
-from sparktfrecord.storage.uris import Resolver
+from sparktfrecord.files.uris import Resolver
 
 STORES = ("disk", "S3")
 MODES = ("error", "ignore", "append", "overwrite")
+# Further ways to write, which only some faults are tried on.
+PARTITIONS, NEW_FILE, OLD_FILE = "overwrite_partitions", "error, one file", "overwrite, one file"
+ALL_MODES = (*MODES, PARTITIONS, NEW_FILE, OLD_FILE)
 ROWS = 20_000
 OLD, NEW = list(range(-100, 0)), list(range(ROWS))
 
 
-def cases(*points, quick=(), each=None):
+def cases(*points, quick=(), each=None, modes=MODES):
     """Run a test on each store in each mode: at every point, or at `each` of them in turn."""
     turns = itertools.cycle(points)
     listed = [
         (store, mode, *point)
         for store in STORES
-        for mode in MODES
+        for mode in modes
         for point in zip(itertools.islice(turns, each or len(points)))
         if points
-    ] or list(itertools.product(STORES, MODES))
+    ] or list(itertools.product(STORES, modes))
     assert set(quick) <= set(listed)
     return pytest.mark.parametrize(
         ["store", "mode", "point"][: len(listed[0])],
@@ -70,17 +74,20 @@ def watching(path, allowed):
 
 class Trial:
     def __init__(self, path, mode):
-        self.path, self.mode = path, mode
-        self.old = OLD if mode in ("append", "overwrite") else []
-        self.new = self.old + NEW if mode == "append" else NEW
+        folder, mark, query = path.partition("?")
+        self.path, self.mode = folder + ".tfrecord" * ("one file" in mode) + mark + query, mode
+        self.old = OLD if mode.startswith(("append", "overwrite")) else []
+        # What a write leaves of the old rows. New ones go to the partitions 0 and 1.
+        self.kept = {"append": OLD, PARTITIONS: [id for id in OLD if id % 3 == 2]}.get(mode, [])
+        self.new = self.kept + NEW
         if self.old:
-            write_tfrecord({"id": OLD}, path, max_records_per_file=50)
+            write_ids(OLD, self.path, mode, 50, partitions=3)
 
     def watched(self):
         return watching(self.path, (self.old, self.new))
 
     def write(self):
-        write_tfrecord({"id": NEW}, self.path, mode=self.mode, max_records_per_file=ROWS // 3 + 1)
+        write_ids(NEW, self.path, self.mode, ROWS // 3 + 1)
 
     def check(self, has_succeeded=None, rerun=None):
         """Require the old data or the new, as the write reported if it lived to. Then rerun."""

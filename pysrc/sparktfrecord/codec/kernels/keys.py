@@ -22,7 +22,7 @@ KEY = np.dtype(
 )
 
 # The keys, their bytes, and the buckets: a power of two of them, more than half empty.
-Table = tuple[np.ndarray, np.ndarray, np.ndarray]
+KeyTable = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 _HASH_MULTIPLIER = 0x2545F4914F6CDD1D
 
@@ -39,7 +39,7 @@ def _first_bucket(buckets: np.ndarray, data: np.ndarray, start: int, size: int) 
 
 @inlined
 def _is_key(
-    table: Table, index: int, section: int, data: np.ndarray, start: int, size: int
+    table: KeyTable, index: int, section: int, data: np.ndarray, start: int, size: int
 ) -> bool:
     keys, text, _ = table
     key = keys[np.uint64(index)]
@@ -56,7 +56,7 @@ def _is_key(
 
 @inlined
 def key_after(
-    table: Table, previous: int, section: int, data: np.ndarray, start: int, size: int
+    table: KeyTable, previous: int, section: int, data: np.ndarray, start: int, size: int
 ) -> int:
     """Find a key, trying first the one that came after `previous` last time."""
     keys, _, buckets = table

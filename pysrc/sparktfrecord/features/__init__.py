@@ -1,0 +1,1 @@
+"""How columns become tensors, in training and in scoring: Arrow in, NumPy out."""

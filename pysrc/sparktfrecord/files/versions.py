@@ -1,0 +1,79 @@
+"""Noticing that a file has been replaced since it was listed, before its rows can mix."""
+
+import contextlib
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from pyarrow import fs
+
+from sparktfrecord.errors import PathError
+from sparktfrecord.files.locations import Location
+
+# Stores round a file's time to a second or two, and their clocks differ a little from ours.
+_CLOCK_SLACK_SECONDS = 5
+_REMOTE_CHECK_SECONDS = 1
+
+
+@dataclass(frozen=True)
+class Version:
+    size: int
+    modified_ns: int
+    listed_at: float
+    # For an object so new that a replacement could have the same time.
+    etag: bytes | None = None
+
+    @staticmethod
+    def of(location: Location, entry: fs.FileInfo) -> "Version":
+        now, modified_ns = time.time(), entry.mtime_ns or 0
+        is_new = location.is_in_bucket and now - modified_ns / 1e9 < _CLOCK_SLACK_SECONDS
+        return Version(entry.size, modified_ns, now, _etag(location) if is_new else None)
+
+    def is_current(self, location: Location) -> bool:
+        if self.etag:
+            return self.etag == _etag(location)
+        if not location.is_local:
+            # A listing can give a finer time than a look at one object.
+            entry, seconds = location.info(), self.modified_ns // 10**9
+            return (entry.size, (entry.mtime_ns or 0) // 10**9) == (self.size, seconds)
+        with location.explained("read"):
+            status = Path(location.path).stat()
+        # An executor may have its own copy of the file, with another time.
+        is_older_copy = status.st_ctime < self.listed_at - _CLOCK_SLACK_SECONDS
+        is_unmodified = status.st_mtime_ns == self.modified_ns or is_older_copy
+        return status.st_size == self.size and is_unmodified
+
+
+@contextlib.contextmanager
+def unchanged(location: Location, version: Version | None) -> Iterator[Callable[[], None]]:
+    """Yield a check to call after each read. A remote file is asked once a second, and last."""
+    checked_at, is_due = -math.inf, False
+
+    def check(is_last: bool = False) -> None:
+        nonlocal checked_at, is_due
+        is_soon = time.monotonic() < checked_at + _REMOTE_CHECK_SECONDS
+        is_due = is_soon and not (is_last or location.is_local)
+        if version is None or is_due:
+            return
+        checked_at = time.monotonic()
+        if not version.is_current(location):
+            raise PathError(
+                f"Cannot read {location}: it has changed since it was opened, so its old and new "
+                "rows would mix. Open it again."
+            ) from None
+
+    try:
+        yield check
+    except Exception:
+        # A change looks like damage, and is the better explanation.
+        check(is_last=True)
+        raise
+    if is_due:
+        check(is_last=True)
+
+
+def _etag(location: Location) -> bytes | None:
+    with location.open() as file:
+        return file.metadata().get("ETag")

@@ -1,0 +1,1 @@
+"""Rows from files, behind one interface that every reader uses."""

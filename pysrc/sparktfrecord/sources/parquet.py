@@ -1,0 +1,185 @@
+"""Parquet files as a source: their common schema, and batches that all have it."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import groupby
+
+import pyarrow as pa
+
+from sparktfrecord.arguments import choice
+from sparktfrecord.codec.flatten import flatten, plain
+from sparktfrecord.errors import SchemaError, TFRecordError
+from sparktfrecord.files.locations import Location
+from sparktfrecord.files.partitions import FolderColumns, infer_type
+from sparktfrecord.files.splits import Split, threads_for
+from sparktfrecord.schema.layout import Column, Layout
+from sparktfrecord.schema.profile import Description, Profile, merge_profiles
+from sparktfrecord.schema.types import common_type, logical_type, map_scalars, type_name
+from sparktfrecord.sources.parquet_file import ParquetFile, open_parquet_file
+from sparktfrecord.sources.source import BATCH_BYTES, Shape, Source
+from sparktfrecord.tfrecord.listing import Shard
+from sparktfrecord.tfrecord.runs import Skipped
+from sparktfrecord.threads import for_each
+
+_SCAN_TASK_BYTES = 16 << 20
+# An open row group holds a page and a dictionary, of about 1 MB each, for every column.
+_OPEN_COLUMNS = 128
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ParquetSource(Source):
+    # Whether tensors get doubles as they are, and not rounded to 32 bits.
+    keeps_doubles: bool = True
+    # The lengths that the files declare for arrays.
+    fixed_lengths: Mapping[str, int | None] = field(default_factory=dict)
+    # Why a column cannot be read, which matters only if it is chosen.
+    refusals: Mapping[str, TFRecordError] = field(default_factory=dict)
+
+    def read(
+        self,
+        splits: Sequence[Split],
+        batch_bytes: int = BATCH_BYTES,
+        skipped: Skipped | None = None,
+    ) -> Iterator[pa.RecordBatch]:
+        for location, same_file in groupby(splits, lambda split: split.location):
+            own = list(same_file)
+            with open_parquet_file(location, own[0].version) as file:
+                yield from self.read_file(file, own, batch_bytes)
+
+    def read_file(
+        self, file: ParquetFile, splits: Sequence[Split], batch_bytes: int
+    ) -> Iterator[pa.RecordBatch]:
+        """A column that the file lacks is null."""
+        stored = self.description.layout.stored_schema
+        present = [name for name in stored.names if name in file.columns]
+        folders = FolderColumns(self.description, [splits[0].partition])
+        for batch in file.batches(splits, present, batch_bytes):
+            yield folders.added_to(conformed(batch, stored))
+
+    def select(self, columns: Sequence[str]) -> "ParquetSource":
+        for name in columns:
+            if name in self.refusals:
+                raise self.refusals[name]
+        return super().select(columns)
+
+    def prepared(self, columns: Sequence[str], shaped: Mapping[str, Shape]) -> Source:
+        source, profiles, unknown = self.select(columns), {}, []
+        for column in source.description.layout.columns:
+            length = self.fixed_lengths.get(column.name)
+            if length and [feature.depth for feature in column.features] == [1]:
+                profiles[column.name] = Profile(self.rows, [(length, length)])
+            elif pa.types.is_nested(column.type) and column.name not in shaped:
+                unknown.append(column.name)
+        if unknown:
+            tasks, arrays = self.tasks(1, _SCAN_TASK_BYTES), self.select(unknown)
+            profiles |= merge_profiles(threads_for(self.splits).map(arrays._profiles, tasks))
+        return replace(source, description=replace(source.description, profiles=profiles))
+
+    def _profiles(self, splits: Sequence[Split]) -> dict[str, Profile]:
+        # Taken apart as sparse, vectors show their sizes and take no more room than they have.
+        columns = [replace(column, sparse=True) for column in self.description.layout.columns]
+        return merge_profiles(
+            {feature.name: leaf.profile(batch.num_rows)}
+            for batch in self.read(splits)
+            for array, column in zip(batch.columns, columns, strict=True)
+            for feature, leaf in zip(column.features, flatten(array, column), strict=True)
+        )
+
+    def for_tensors(self) -> Source:
+        """Read factors as their labels, since each file may number them its own way."""
+
+        def as_labels(scalar: pa.DataType) -> pa.DataType:
+            return pa.string() if pa.types.is_dictionary(scalar) else scalar
+
+        return self.retyped(
+            lambda one: Column(one.name, map_scalars(one.type, as_labels), self.keeps_doubles)
+        )
+
+    @property
+    def max_open_splits(self) -> int:
+        return min(super().max_open_splits, max(4, _OPEN_COLUMNS // len(self.schema)))
+
+
+def is_parquet(shard: Shard) -> bool:
+    if shard.manifest:
+        return False
+    with shard.location.explained("read"), shard.location.open() as file:
+        return bool(file.read(4) == b"PAR1")
+
+
+def keeps_doubles(doubles: str) -> bool:
+    return choice("doubles", doubles, ("exact", "round")) == "exact"
+
+
+def open_parquet(shards: list[Shard], doubles: str = "exact") -> ParquetSource:
+    footers = for_each(_footer, shards, all(shard.location.is_local for shard in shards))
+    found = FoundColumns(
+        (one[0], shard.location) for one, shard in zip(footers, shards, strict=True)
+    )
+    folders = dict.fromkeys(name for shard in shards for name in shard.partition)
+    in_folders = [
+        Column(name, infer_type([shard.partition.get(name) for shard in shards]))
+        for name in folders
+        if name not in found.columns
+    ]
+    partition_by = tuple(column.name for column in in_folders)
+    splits = [split for _, splits, _ in footers for split in splits]
+    rows = sum(split.rows or 0 for split in splits)
+    layout = Layout((*found.columns.values(), *in_folders), partition_by=partition_by)
+    return ParquetSource(
+        description=Description(layout, {}, rows),
+        splits=splits,
+        with_gaps=frozenset(found.lacking.union(*(with_nulls for _, _, with_nulls in footers))),
+        keeps_doubles=keeps_doubles(doubles),
+        fixed_lengths=found.fixed_lengths,
+        refusals=found.refusals,
+    )
+
+
+class FoundColumns:
+    """The columns of several schemas, each given with a file that has it."""
+
+    def __init__(self, schemas: Iterable[tuple[pa.Schema, Location]]) -> None:
+        self.columns: dict[str, Column] = {}
+        self.fixed_lengths: dict[str, int | None] = {}
+        self.refusals: dict[str, TFRecordError] = {}
+        self._first_files: dict[str, Location] = {}
+        known: list[pa.Schema] = []
+        for schema, file in schemas:
+            if schema not in known:
+                known.append(schema)
+                for one in schema:
+                    self._add(one, file)
+        # Those that some file does not have.
+        self.lacking = {name for schema in known for name in self.columns.keys() - schema.names}
+
+    def _add(self, stored: pa.Field, file: Location) -> None:
+        name, first_file = stored.name, self._first_files.setdefault(stored.name, file)
+        length = stored.type.list_size if pa.types.is_fixed_size_list(stored.type) else None
+        is_same_length = self.fixed_lengths.get(name, length) == length
+        self.fixed_lengths[name] = length if is_same_length else None
+        try:
+            data_type = logical_type(stored.type, name)
+            known = self.columns[name].type if name in self.columns else data_type
+            if (common := common_type(known, data_type)) is None:
+                raise SchemaError(
+                    f'Column "{name}" is {type_name(known)} in {first_file} but '
+                    f"{type_name(data_type)} in {file}. Read those files apart, or leave it out."
+                )
+        except TFRecordError as refusal:
+            self.refusals[name], common = refusal, pa.null()
+        self.columns[name] = Column(name, common)
+
+
+def _footer(shard: Shard) -> tuple[pa.Schema, list[Split], set[str]]:
+    with open_parquet_file(shard.location, shard.version) as file:
+        return file.schema, file.row_groups(shard.partition), file.columns_with_nulls()
+
+
+def conformed(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+    if batch.schema == schema:
+        return batch
+    arrays = dict(zip(batch.schema.names, batch.columns, strict=True))
+    nothing = pa.nulls(batch.num_rows)
+    columns = [plain(arrays.get(one.name, nothing)).cast(one.type) for one in schema]
+    return pa.record_batch(columns, schema=schema) if columns else batch.select([])

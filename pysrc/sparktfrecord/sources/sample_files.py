@@ -1,0 +1,178 @@
+"""A table of labels whose rows each name a Parquet file that holds one sample."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sparktfrecord.arguments import names, quoted, require_known
+from sparktfrecord.codec.buffers import allocate_huge, list_array, offsets_from_lengths
+from sparktfrecord.errors import ArgumentError, RecordError, SchemaError
+from sparktfrecord.files.locations import Location
+from sparktfrecord.files.splits import Split
+from sparktfrecord.files.uris import PathLike, Resolver
+from sparktfrecord.schema.layout import Column, Layout
+from sparktfrecord.schema.profile import Description
+from sparktfrecord.sources.memory import as_batches
+from sparktfrecord.sources.parquet import (
+    FoundColumns,
+    ParquetSource,
+    conformed,
+    keeps_doubles,
+    open_parquet,
+)
+from sparktfrecord.sources.parquet_file import open_parquet_file
+from sparktfrecord.sources.source import BATCH_BYTES, Shape, Source
+from sparktfrecord.tfrecord.listing import list_shards
+from sparktfrecord.tfrecord.runs import Skipped
+
+_SAMPLES_MEASURED = 8
+
+
+@dataclass
+class SampleFiles:
+    """Loads samples: for each file, its rows in order, each with a value from every column."""
+
+    root: Location
+    columns: tuple[str, ...]
+    dtype: type
+    shape: Shape = ()
+    _rows: dict[str, int] = field(default_factory=dict)
+
+    def locate(self, name: str | None) -> Location:
+        if not name:
+            raise SchemaError("A row of the table of labels names no file. Filter it out.")
+        return Resolver().one(name) if "://" in name or name.startswith("~") else self.root / name
+
+    def rows(self, name: str) -> int:
+        if name not in self._rows:
+            with open_parquet_file(self.locate(name)) as parquet:
+                self._rows[name] = parquet.rows
+        return self._rows[name]
+
+    def load(self, file_names: Sequence[str]) -> pa.Array:
+        offsets = offsets_from_lengths(np.array([self.rows(name) for name in file_names], np.int64))
+        values = allocate_huge(int(offsets[-1]) * len(self.columns), self.dtype)
+        rows = values.reshape(-1, len(self.columns))
+        for name, start, end in zip(file_names, offsets[:-1], offsets[1:], strict=True):
+            table = self._read(self.locate(name))
+            if table.num_rows != end - start:
+                raise RecordError(f"{name} has changed since the dataset was made. Make it again.")
+            for position, column in enumerate(self.columns):
+                # Nulls become NaN, which is what pandas stored as null in the first place.
+                rows[start:end, position] = table[column].to_numpy()
+        return list_array(offsets * len(self.columns), pa.array(values), None)
+
+    def _read(self, file: Location) -> pa.Table:
+        with open_parquet_file(file, is_small=True) as parquet:
+            table = parquet.read_whole(self.columns)
+        found = table.column_names
+        if len(found) < len(self.columns) or not all(map(_is_number, table.schema.types)):
+            raise SchemaError(
+                f"{file} must have the columns {quoted(self.columns)}, all numbers. "
+                "Mend the file, or leave its row out."
+            )
+        size, unit = table.num_rows * len(found), int(np.prod([one or 1 for one in self.shape]))
+        if size % unit or (self.shape[0] and size != unit):
+            raise SchemaError(
+                f"{file} has {table.num_rows} rows of {len(found)} values, which do not make the "
+                f"shape {self.shape}. Mend the file, or leave its row out."
+            )
+        return table
+
+
+def _is_number(data_type: pa.DataType) -> bool:
+    return bool(pa.types.is_floating(data_type) or pa.types.is_integer(data_type))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class SampleFileSource(ParquetSource):
+    """Files are loaded after their rows are shuffled, so the shuffle covers the whole table.
+
+    Until `completed` has loaded them, `file_column` holds their names.
+    """
+
+    labels: pa.Table
+    files: SampleFiles
+    file_column: str
+
+    def read(
+        self,
+        splits: Sequence[Split],
+        batch_bytes: int = BATCH_BYTES,
+        skipped: Skipped | None = None,
+    ) -> Iterator[pa.RecordBatch]:
+        schema = pa.schema(
+            field.with_type(pa.string()) if field.name == self.file_column else field
+            for field in self.schema
+        )
+        return (conformed(batch, schema) for batch in self.labels.to_batches())
+
+    def prepared(self, columns: Sequence[str], shaped: Mapping[str, Shape]) -> Source:
+        shape = shaped.get(self.file_column) or (None, len(self.files.columns))
+        shaping = replace(
+            self, files=replace(self.files, shape=shape), shapes={self.file_column: shape}
+        )
+        samples = Column(self.file_column, pa.list_(pa.from_numpy_dtype(self.files.dtype)))
+        source = super(SampleFileSource, shaping).prepared(columns, shaped)
+        return source.retyped(lambda column: samples if column.name == samples.name else column)
+
+    @cached_property
+    def row_bytes(self) -> float:
+        first = self.completed(self.labels.select(self.schema.names)[:_SAMPLES_MEASURED])
+        return float(first.nbytes / max(1, len(first)))
+
+    def completed(self, block: pa.Table) -> pa.Table:
+        if (position := block.schema.get_field_index(self.file_column)) < 0:
+            return block
+        samples = self.files.load(block[position].to_pylist())
+        return block.set_column(position, self.file_column, samples)
+
+    def lengths(self, window: pa.Table, column: str) -> np.ndarray:
+        if column != self.file_column:
+            return super().lengths(window, column)
+        return np.array([self.files.rows(name) for name in window[column].to_pylist()])
+
+
+def open_parquet_input(
+    path: Any,
+    doubles: str,
+    file_column: str | None,
+    file_values: str | Iterable[str] | None,
+    file_root: PathLike | None,
+) -> Source:
+    """Open what `parquet_batches()` is given: Parquet files, or a table of labels."""
+    if file_column is None:
+        if file_values is not None or file_root is not None:
+            raise ArgumentError("`file_values` and `file_root` need `file_column`.")
+        return open_parquet(list_shards(Resolver().all(path)), doubles)
+    labels, folder = _load_labels(path)
+    require_known("file_column", [file_column], labels.schema.names)
+    if not (columns := names("file_values", file_values)):
+        raise ArgumentError('`file_values` must name the columns to load, such as "x", "y", "z".')
+    root = folder if file_root is None else Resolver().one(file_root)
+    found, is_exact = FoundColumns([(labels.schema, root)]), keeps_doubles(doubles)
+    return SampleFileSource(
+        description=Description(Layout(tuple(found.columns.values())), {}, len(labels)),
+        splits=[Split(root, 0, 0, rows=len(labels))],
+        keeps_doubles=is_exact,
+        refusals=found.refusals,
+        labels=labels,
+        files=SampleFiles(root, columns, np.float64 if is_exact else np.float32),
+        file_column=file_column,
+    )
+
+
+def _load_labels(labels: Any) -> tuple[pa.Table, Location]:
+    """Return the table, and the folder that its relative file names start from."""
+    if not isinstance(labels, str | os.PathLike):
+        schema, batches, _ = as_batches(labels)
+        return pa.Table.from_batches(batches, schema), Resolver().one(".")
+    location = Resolver().one(labels)
+    source = open_parquet(list_shards([location]))
+    source = source.select(source.schema.names)
+    return pa.Table.from_batches(source.read(source.splits), source.schema), location.parent

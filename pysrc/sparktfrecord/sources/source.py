@@ -1,0 +1,150 @@
+"""The one interface to rows in files. Reading, training, scoring, Spark and Beam all use it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sparktfrecord.errors import (
+    DataLossError,
+    LimitError,
+    ModelInputError,
+    RecordError,
+    SchemaError,
+)
+from sparktfrecord.files.splits import Split, divide
+from sparktfrecord.schema.layout import Column
+from sparktfrecord.schema.profile import Description
+from sparktfrecord.tfrecord.runs import Skipped
+
+Shape = tuple[int | None, ...]
+# Gives the file of a batch's row, and the row's position there, from 1.
+Locate = Callable[[int], tuple[str, int]]
+# Takes a bad row's file, its position, and what is wrong with it.
+Reject = Callable[[str, int, str], None]
+Result = TypeVar("Result")
+SomeSource = TypeVar("SomeSource", bound="Source")
+
+BATCH_BYTES = 4 << 20
+# What one row can cause. Anything else is the job's own failure.
+_ROW_FAULTS = (RecordError, SchemaError, DataLossError, LimitError, ModelInputError)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Source(ABC):
+    """Columns, and the splits that hold their rows. Batches have exactly its schema."""
+
+    description: Description
+    splits: Sequence[Split]
+    # Columns with a value known to be missing, which is then reported before training starts.
+    with_gaps: frozenset[str] = frozenset()
+    # Shapes that the source knows better than its description does.
+    shapes: Mapping[str, Shape] = field(default_factory=dict)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A task is sent its own splits, and needs no list of the others."""
+        return vars(self) | {name: () for name in ("splits", "shards") if name in vars(self)}
+
+    @abstractmethod
+    def read(
+        self,
+        splits: Sequence[Split],
+        batch_bytes: int = BATCH_BYTES,
+        skipped: Skipped | None = None,
+    ) -> Iterator[pa.RecordBatch]:
+        """A source that passes over damage counts it in `skipped`."""
+
+    def read_located(
+        self, splits: Sequence[Split], reject: Reject
+    ) -> Iterator[tuple[pa.RecordBatch, Locate]]:
+        """Say where each row lies. A format whose rows can fail one by one rejects those."""
+        for split in splits:
+            first = split.first_row + 1
+            for batch in self.read([split]):
+                yield batch, in_file(str(split.location), range(first, first := first + len(batch)))
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self.description.layout.schema
+
+    @property
+    def rows(self) -> int:
+        """Known once the source has been prepared."""
+        return sum(split.rows or 0 for split in self.splits)
+
+    def tasks(self, workers: int, task_bytes: int) -> list[list[Split]]:
+        return divide(self.splits, workers, task_bytes)
+
+    def select(self: SomeSource, columns: Sequence[str]) -> SomeSource:
+        layout = self.description.layout.select(columns)
+        return replace(self, description=replace(self.description, layout=layout))
+
+    def retyped(self: SomeSource, change: Callable[[Column], Column]) -> SomeSource:
+        layout = self.description.layout
+        layout = replace(layout, columns=tuple(map(change, layout.columns)))
+        return replace(self, description=replace(self.description, layout=layout))
+
+    def distinct(self, column: str) -> pa.Array:
+        """Return a column's distinct values; sorted, or for a factor its levels in their order."""
+        data_type = self.schema.field(column).type
+        while pa.types.is_list(data_type):
+            data_type = data_type.value_type
+        is_factor = pa.types.is_dictionary(data_type)
+        found = pa.array([], pa.string() if is_factor else data_type)
+        for batch in self.select([column]).read(self.splits):
+            array = batch[0]
+            while pa.types.is_nested(array.type):
+                array = array.flatten()
+            values = array.dictionary if isinstance(array, pa.DictionaryArray) else array.unique()
+            found = pa.concat_arrays([found, values.cast(found.type)]).unique()
+        return found.drop_null() if is_factor else found.drop_null().sort()
+
+    # The rest serves training.
+
+    def prepared(self, columns: Sequence[str], shaped: Mapping[str, Shape]) -> "Source":
+        """Choose columns, and learn the count of rows and the lengths of arrays not `shaped`."""
+        return self.select(columns)
+
+    def for_tensors(self) -> "Source":
+        """Read each column as the type that is cheapest to make its tensor of."""
+        return self
+
+    @property
+    def row_bytes(self) -> float:
+        return sum(split.size for split in self.splits) / max(1, self.rows)
+
+    @property
+    def max_open_splits(self) -> int:
+        return 32
+
+    def completed(self, block: pa.Table) -> pa.Table:
+        """Load what is best loaded after shuffling."""
+        return block
+
+    def lengths(self, window: pa.Table, column: str) -> np.ndarray:
+        return np.asarray(pc.list_value_length(window[column]).fill_null(0))
+
+
+def in_file(file: str, positions: Sequence[int]) -> Locate:
+    return lambda index: (file, positions[index])
+
+
+def isolating(
+    attempt: Callable[[int, int], Result], rows: int, locate: Locate, reject: Reject, first: int = 0
+) -> Iterator[tuple[Result, Locate]]:
+    """Try a range of rows, and halve any that fails until each bad row stands alone."""
+    try:
+        result = attempt(first, first + rows)
+    except _ROW_FAULTS as fault:
+        if rows == 1:
+            reject(*locate(first), str(fault))
+            return
+    else:
+        yield result, lambda index: locate(first + index)
+        return
+    yield from isolating(attempt, rows // 2, locate, reject, first)
+    yield from isolating(attempt, rows - rows // 2, locate, reject, first + rows // 2)

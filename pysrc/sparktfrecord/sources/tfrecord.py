@@ -1,0 +1,229 @@
+"""TFRecord files as a source."""
+
+import os
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sparktfrecord.arguments import choice, names
+from sparktfrecord.codec.decoder import Decoder
+from sparktfrecord.codec.records import BadRecord
+from sparktfrecord.errors import RecordError, TFRecordWarning
+from sparktfrecord.files.partitions import FolderColumns
+from sparktfrecord.files.splits import Split
+from sparktfrecord.files.uris import Paths, Resolver
+from sparktfrecord.schema.given import given_columns
+from sparktfrecord.schema.layout import BYTE_ARRAY, Column, Kind, check_record_type
+from sparktfrecord.schema.types import is_wide_number, map_scalars
+from sparktfrecord.sources.source import BATCH_BYTES, Locate, Reject, Shape, Source, isolating
+from sparktfrecord.sources.tfrecord_types import TypeFinder
+from sparktfrecord.tfrecord.listing import Shard, list_shards, splits_of
+from sparktfrecord.tfrecord.record_reader import read_runs
+from sparktfrecord.tfrecord.runs import Run, Skipped
+from sparktfrecord.tfrecord.scan import scan
+from sparktfrecord.threads import Workers
+
+_SCHEMA_FILE_SUFFIXES = (".pbtxt", ".pb", ".txtpb", ".binpb", ".textproto", ".txt")
+# A guess for compressed files, which only sets how many rows are handled at once.
+_COMPRESSION_RATIO = 3
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class TFRecordSource(Source):
+    """The description's counts cover all of each write, of which `shards` may be a part."""
+
+    shards: Sequence[Shard]
+    skips_damage: bool = False
+    # What a scan has already found to be damaged, if one covered every shard.
+    skipped: Skipped | None = None
+    # The name of one more column in batches, for each record as it is.
+    payload_column: str | None = None
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the shards are all of their writes, once each, so that the counts are theirs."""
+        listed = Counter(shard.manifest for shard in self.shards if shard.manifest)
+        sound = {shard.location.name for shard in self.shards if shard.contents}
+        are_all_there = all(len(one.shards) == count for one, count in listed.items())
+        return are_all_there and len(sound) == listed.total()
+
+    def read(
+        self,
+        splits: Sequence[Split],
+        batch_bytes: int = BATCH_BYTES,
+        skipped: Skipped | None = None,
+    ) -> Iterator[pa.RecordBatch]:
+        decoder = Decoder(self.description)
+        skipped = (skipped or Skipped()) if self.skips_damage else None
+        for run in read_runs(splits, skipped, batch_bytes):
+            with run.parsing(skipped) as unsound:
+                batches = self._decoded(decoder, run, 0, len(run.records), unsound)
+            yield from batches
+
+    def read_located(
+        self, splits: Sequence[Split], reject: Reject
+    ) -> Iterator[tuple[pa.RecordBatch, Locate]]:
+        decoder = Decoder(self.description)
+
+        def load(run: Run, first: int, last: int) -> pa.RecordBatch:
+            try:
+                batch = pa.concat_batches(self._decoded(decoder, run, first, last))
+            except BadRecord as bad:
+                raise RecordError(str(bad).capitalize()) from None
+            if self.payload_column is None:
+                return batch
+            return batch.append_column(
+                self.payload_column, run.records.slice(first, last).payloads()
+            )
+
+        for run, locate in located_runs(splits, reject):
+            yield from isolating(partial(load, run), len(run.records), locate, reject)
+
+    def _decoded(
+        self, decoder: Decoder, run: Run, first: int, last: int, unsound: list[int] | None = None
+    ) -> list[pa.RecordBatch]:
+        batches = list(decoder.decode(run.records.slice(first, last), unsound))
+        if not self.description.layout.partition_by:
+            return batches
+        folders = FolderColumns(self.description, [start.split.partition for start in run.starts])
+        pieces = np.delete(run.piece_numbers()[first:last], unsound or [])
+        by_batch = np.split(pieces, np.cumsum([len(batch) for batch in batches]))
+        return list(map(folders.added_to, batches, by_batch))
+
+    def distinct(self, column: str) -> pa.Array:
+        is_factor = pa.types.is_dictionary(self.schema.field(column).type)
+        if is_factor and all(shard.manifest for shard in self.shards):
+            return pa.array(self.description.profile(column).levels, pa.string())
+        return super().distinct(column)
+
+    def prepared(self, columns: Sequence[str], shaped: Mapping[str, Shape]) -> Source:
+        source, description = self.select(columns), self.description
+        if uncounted := [shard for shard in self.shards if shard.records is None]:
+            scan(uncounted, None, BYTE_ARRAY, (), skip_damage=False)
+            source = replace(source, splits=splits_of(self.shards))
+        if not self.is_whole or description.records != source.rows:
+            return source
+        gaps = (name for name in description.profiles if not description.is_complete(name))
+        features = {feature.name for feature in source.description.layout.features}
+        return replace(source, with_gaps=frozenset(features.intersection(gaps)))
+
+    def for_tensors(self) -> Source:
+        in_folders = self.description.layout.partition_by
+        return self.retyped(lambda one: one if one.name in in_folders else _as_on_wire(one))
+
+    @property
+    def row_bytes(self) -> float:
+        size = sum(
+            shard.size * (_COMPRESSION_RATIO if shard.location.name.endswith(".gz") else 1)
+            for shard in self.shards
+        )
+        return size / max(1, self.rows)
+
+
+def open_tfrecord(
+    path: Paths,
+    schema: Any = None,
+    record_type: str | None = None,
+    columns: str | Iterable[str] | None = None,
+    on_error: str = "stop",
+    resolver: Resolver | None = None,
+) -> TFRecordSource:
+    shards = list_shards((resolver or Resolver()).all(path))
+    return open_shards(shards, schema, record_type, columns, on_error, resolver)
+
+
+def open_shards(
+    shards: list[Shard],
+    schema: Any = None,
+    record_type: str | None = None,
+    columns: str | Iterable[str] | None = None,
+    on_error: str = "stop",
+    resolver: Resolver | None = None,
+    workers: Workers | None = None,
+    sample_records: int | None = None,
+) -> TFRecordSource:
+    """With `sample_records`, types that must be inferred come from so many records only."""
+    skips_damage = choice("on_error", on_error, ("stop", "skip"), {"error": "stop"}) == "skip"
+    record_type = record_type and check_record_type(record_type)
+    wanted = None if columns is None else names("columns", columns)
+    given = None if schema is None else given_columns(_load_if_file(schema, resolver or Resolver()))
+    if not skips_damage:
+        require_whole(shards)
+    if not given and record_type != BYTE_ARRAY:
+        require_manifests(shards, skips_damage)
+    finder = TypeFinder(shards, record_type, wanted, skips_damage, workers, sample_records)
+    source = TFRecordSource(
+        description=finder.with_partitions(finder.given(given) if given else finder.found(), given),
+        splits=splits_of(shards),
+        shards=shards,
+        skips_damage=skips_damage,
+        skipped=finder.skipped,
+    )
+    return source if wanted is None else source.select(wanted)
+
+
+def require_whole(shards: list[Shard]) -> None:
+    """Raise at the first record that a shard has lost, before any row is handed out."""
+    for _ in read_runs(splits_of([shard for shard in shards if shard.loss])):
+        pass
+
+
+def require_manifests(shards: list[Shard], only_warns: bool) -> None:
+    """Inferred, our factors would be numbered anew, and exact doubles taken for text."""
+    if shard := next((shard for shard in shards if shard.lost_manifest), None):
+        problem = f"The types of {shard.location} are unknown: its manifest {shard.lost_manifest}."
+        if not only_warns:
+            raise RecordError(
+                f'{problem} Without it, read_tfrecord() needs `schema`, or on_error = "skip" to '
+                "give plain features."
+            )
+        warnings.warn(f"{problem} It is read as plain features.", TFRecordWarning, stacklevel=4)
+
+
+def located_runs(splits: Sequence[Split], reject: Reject) -> Iterator[tuple[Run, Locate]]:
+    def locate(run: Run, index: int) -> tuple[str, int]:
+        place = run.place(index)
+        return place.file, place.record + 1
+
+    return ((run, partial(locate, run)) for run in read_runs(splits, _Rejections(reject)))
+
+
+class _Rejections(Skipped):
+    def __init__(self, reject: Reject) -> None:
+        super().__init__()
+        self._reject = reject
+
+    def add(self, other: Skipped) -> None:
+        if place := other.place:
+            for record in range(place.record, place.record + other.records):
+                self._reject(place.file, record + 1, f"{place}: {other.reason}.")
+
+
+def _as_on_wire(column: Column) -> Column:
+    """Skip the conversions that making tensors would only undo."""
+
+    def wire_type(scalar: pa.DataType) -> pa.DataType:
+        kind = replace(column, type=scalar).features[0].kind
+        if kind == Kind.BYTES:
+            return scalar if is_wide_number(scalar) else pa.binary()
+        return pa.float32() if kind == Kind.FLOAT else pa.int64()
+
+    return replace(column, type=map_scalars(column.type, wire_type))
+
+
+def _load_if_file(schema: Any, resolver: Resolver) -> Any:
+    if isinstance(schema, os.PathLike) or (
+        isinstance(schema, str)
+        and (schema.lower().endswith(_SCHEMA_FILE_SUFFIXES) or os.path.isfile(schema))  # noqa: PTH113
+    ):
+        from sparktfrecord.schema.metadata import load_metadata
+
+        location = resolver.one(schema)
+        return load_metadata(location.read_bytes(), str(location))
+    return schema

@@ -1,0 +1,112 @@
+"""`spark_tf_predict()`."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+from pyspark.sql import DataFrame, functions
+from pyspark.sql.types import StructType
+
+from sparktfrecord.arguments import count, quoted
+from sparktfrecord.errors import ArgumentError, SchemaError
+from sparktfrecord.predict.binding import Inputs, bind
+from sparktfrecord.predict.model import prepare_model
+from sparktfrecord.predict.scorer import Scorer
+from sparktfrecord.schema.spark_types import lenient_schema_from_spark, schema_to_spark
+from sparktfrecord.spark.failures import short_errors
+from sparktfrecord.spark.models import ShippedModel, ship
+from sparktfrecord.spark.session import backquoted
+from sparktfrecord.spark.settings import spark_resolver
+from sparktfrecord.spark.worker import after_task
+
+_RESULT = "sparktfrecord_predictions"
+
+
+def spark_tf_predict(
+    x: DataFrame,
+    model: Any,
+    inputs: Inputs = None,
+    *,
+    signature_name: str | None = None,
+    tags: str | Iterable[str] = "serve",
+    batch_size: int | None = None,
+    prefix: str = "",
+) -> DataFrame:
+    """Add a column for each output of a model to a Spark table, lazily.
+
+    A row with a null where the model needs a value gets null predictions. An output of shape
+    [batch, 1] is a number; a larger one is an array.
+
+    Args:
+        x: A Spark DataFrame.
+        model: A SavedModel's folder, a folder of numbered versions (the highest is used), a
+            ".keras" file, or a Keras model.
+        inputs: By default, inputs take the columns of their names. For a model with one input,
+            the columns that fill it, in order. Otherwise a dict from inputs to their columns.
+            An input that takes serialized Examples gets them encoded from the columns.
+        signature_name: By default the model's only signature, or "serving_default".
+        tags: The tags of the SavedModel's graph.
+        batch_size: The most rows in one call of the model. By default up to 2,048, by their size.
+        prefix: Put this before the names of the new columns.
+    """
+    if not hasattr(x, "mapInArrow"):
+        raise ArgumentError(f"`x` must be a Spark DataFrame, not {type(x).__name__}.")
+    batch_size = None if batch_size is None else count("batch_size", batch_size)
+    with short_errors():
+        spark = x.sparkSession
+        prepared = prepare_model(model, tags, signature_name, spark_resolver(spark))
+        feeds = bind(prepared.signature, lenient_schema_from_spark(x.schema.jsonValue()), inputs)
+        scorer = Scorer(prepared.signature, feeds, batch_size)
+        added = [prefix + name for name in scorer.schema.names]
+        taken = {name.lower() for name in x.columns}
+        if clashes := [name for name in added if name.lower() in taken]:
+            raise SchemaError(f"The table already has {quoted(clashes)}. Give a `prefix`.")
+        attach = _by_function if hasattr(functions, "arrow_udf") else _by_mapping
+        return attach(x, scorer, ship(spark, prepared), added)
+
+
+def _by_function(x: DataFrame, scorer: Scorer, model: ShippedModel, added: list[str]) -> DataFrame:
+    """From Spark 4.1 only the model's own columns need to travel to Python."""
+
+    def predict(batches: Iterator[tuple[pa.Array, ...]]) -> Iterator[pa.Array]:
+        run = model.runner()
+        for arrays in batches:
+            batch = pa.record_batch(
+                list(arrays) if isinstance(arrays, tuple) else [arrays], scorer.columns
+            )
+            yield pa.StructArray.from_arrays(scorer.score(run, batch), fields=list(scorer.schema))
+        after_task()
+
+    function: Any = functions.arrow_udf
+    udf = function(predict, StructType.fromJson(schema_to_spark(scorer.schema)))
+    scored = x.select("*", udf(*map(backquoted, scorer.columns)).alias(_RESULT))
+    results = [
+        scored[_RESULT][name].alias(new)
+        for name, new in zip(scorer.schema.names, added, strict=True)
+    ]
+    return scored.select("*", *results).drop(_RESULT)
+
+
+def _by_mapping(x: DataFrame, scorer: Scorer, model: ShippedModel, added: list[str]) -> DataFrame:
+    numbered = x.toDF(*(f"c{position}" for position in range(len(x.columns))))
+    positions = list(map(x.columns.index, scorer.columns))
+    results = pa.schema(zip(added, scorer.schema.types, strict=True))
+    schema = StructType(x.schema.fields + StructType.fromJson(schema_to_spark(results)).fields)
+    return numbered.mapInArrow(
+        partial(_with_predictions, scorer, model, positions, schema.names), schema
+    )
+
+
+def _with_predictions(
+    scorer: Scorer,
+    model: ShippedModel,
+    positions: list[int],
+    names: list[str],
+    batches: Iterable[pa.RecordBatch],
+) -> Iterator[pa.RecordBatch]:
+    run = model.runner()
+    for batch in batches:
+        outputs = scorer.score(run, batch.select(positions).rename_columns(scorer.columns))
+        yield pa.record_batch(batch.columns + outputs, names)
+    after_task()

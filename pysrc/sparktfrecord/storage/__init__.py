@@ -1,1 +1,0 @@
-"""Files: listing, compression, manifests, staging and commit, on pyarrow.fs."""

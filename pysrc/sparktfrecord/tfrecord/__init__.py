@@ -1,0 +1,1 @@
+"""TFRecord data sets on a store: shards, compression, manifests and the transaction."""

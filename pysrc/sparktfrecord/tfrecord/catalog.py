@@ -1,0 +1,147 @@
+"""What the manifests in a snapshot say of the files there, and of those that should be."""
+
+from dataclasses import dataclass
+
+from pyarrow import fs
+
+from sparktfrecord.files.locations import Location
+from sparktfrecord.tfrecord.control import MANIFEST, control_file, file_tag, tag_of, write_of_shard
+from sparktfrecord.tfrecord.manifest import Contents, Manifest, UnusableManifest, load_manifest
+from sparktfrecord.tfrecord.snapshot import Snapshot, owners
+from sparktfrecord.threads import for_each
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A manifest's word on one file."""
+
+    manifest_file: Location
+    manifest: Manifest
+    contents: Contents
+
+
+class _Manifests:
+    """The manifests of one folder: those of its shards, or those of one single file."""
+
+    def __init__(self, files: list[Location]) -> None:
+        self.usable: dict[Location, Manifest] = {}
+        # For each of the others, what is wrong with it.
+        self.problems: dict[Location, str] = {}
+        # By file name, newest first. And by folder, the names that should be there.
+        self.claims: dict[str, list[Claim]] = {}
+        self.expected: dict[Location, dict[str, Claim]] = {}
+        contents = for_each(Location.read_bytes, files, all(file.is_local for file in files))
+        for file, content in zip(files, contents, strict=True):
+            try:
+                self._add(file, load_manifest(content))
+            except UnusableManifest as problem:
+                self.problems[file] = str(problem)
+        self.retired = {name for one in self.usable.values() for name in one.retires or ()}
+
+    def _add(self, file: Location, manifest: Manifest) -> None:
+        self.usable[file] = manifest
+        folder = file.parent
+        for path, contents in manifest.shards.items():
+            partition, _, name = path.rpartition("/")
+            claim = Claim(file, manifest, contents)
+            self.claims.setdefault(name, []).append(claim)
+            self.expected.setdefault(folder / partition if partition else folder, {})[name] = claim
+
+
+class Catalog:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        # For each folder, its committed writes by their file tag, newest first.
+        self._writes: dict[Location, dict[str, list[str]]] = {}
+        self._loaded: dict[tuple[Location, str], _Manifests] = {}
+        self._entries: dict[Location, dict[str, fs.FileInfo]] = {}
+
+    def manifests(self, folder: Location) -> dict[Location, Manifest]:
+        """Return the manifests of the shards in a folder and its partitions, by their file."""
+        return self._of(folder).usable
+
+    def retired(self, folder: Location) -> set[str]:
+        return self._of(folder).retired
+
+    def table_of(self, folder: Location) -> Location:
+        """Return the highest folder that has manifests and of which this one is a partition."""
+        return next((one for one in reversed([*owners(folder)]) if self.manifests(one)), folder)
+
+    def entries(self, folder: Location) -> dict[str, fs.FileInfo]:
+        """List a folder. Shards that have gone missing from it are there, as not found."""
+        if folder not in self._entries:
+            entries = self.snapshot.entries(folder)
+            if missing := self._missing(folder):
+                absent = {name: fs.FileInfo(name, fs.FileType.NotFound) for name in missing}
+                entries = dict(sorted((entries | absent).items()))
+            self._entries[folder] = entries
+        return self._entries[folder]
+
+    def claims_on(self, file: Location) -> list[Claim]:
+        folder, name = file.parent, file.name
+        claims = [one for owner in owners(folder) for one in self._of(owner).claims.get(name, ())]
+        return claims + self._of(folder, file_tag(name)).claims.get(name, [])
+
+    def is_being_replaced(self, single_file: Location) -> bool:
+        """Its new manifest goes in before it does."""
+        writes, tag = self.snapshot.writes(single_file.parent), file_tag(single_file.name)
+        return any(tag_of(one) == tag and roles != {MANIFEST} for one, roles in writes.items())
+
+    def lost_manifest(self, file: Location) -> str | None:
+        """For a file that no manifest speaks for: if one should, say what became of it."""
+        problems = self._of(file.parent, file_tag(file.name)).problems
+        if write := write_of_shard(file.name):
+            problems = {
+                manifest: problem
+                for owner in owners(file.parent)
+                for manifest, problem in self._of(owner).problems.items()
+            } or {
+                control_file(file.parent, write, MANIFEST): (
+                    "is missing. Copy the whole folder, as `cp -r data new` does; a pattern such "
+                    "as `data/*` leaves hidden files behind"
+                )
+            }
+        return next((f"{manifest.name} {problem}" for manifest, problem in problems.items()), None)
+
+    def _missing(self, folder: Location) -> list[str]:
+        groups, present = [*map(self._of, owners(folder))], self.snapshot.entries(folder)
+        expected = {
+            name: claim
+            for group in groups
+            for name, claim in group.expected.get(folder, {}).items()
+        }
+        missing = [
+            name
+            for name in expected
+            if name not in present and not any(name in group.retired for group in groups)
+        ]
+        if not missing:
+            return []
+        is_removed = self.snapshot.is_removed(folder)
+        # Names sort by time. A manifest with no `retires` cannot say that it made a partition
+        # anew, so that is taken as said if nothing older is left there.
+        oldest = min(filter(write_of_shard, present), default="")
+        cannot_say = any(one.manifest.retires is None for one in self.claims_on(folder / oldest))
+
+        def went_with_its_partition(name: str) -> bool:
+            is_older = name < oldest and write_of_shard(name) != write_of_shard(oldest)
+            is_in_partition = expected[name].manifest_file.parent != folder
+            return is_in_partition and (is_removed or (cannot_say and is_older))
+
+        return [name for name in missing if not went_with_its_partition(name)]
+
+    def _of(self, folder: Location, tag: str = "") -> _Manifests:
+        if folder not in self._writes:
+            visible, self._writes[folder] = self.snapshot.entries(folder), {}
+            for write, roles in reversed(self.snapshot.writes(folder).items()):
+                if MANIFEST in roles and control_file(folder, write, MANIFEST).name in visible:
+                    self._writes[folder].setdefault(tag_of(write), []).append(write)
+        if not (writes := self._writes[folder].get(tag)):
+            return _NO_MANIFESTS
+        if (folder, tag) not in self._loaded:
+            files = [control_file(folder, write, MANIFEST) for write in writes]
+            self._loaded[folder, tag] = _Manifests(files)
+        return self._loaded[folder, tag]
+
+
+_NO_MANIFESTS = _Manifests([])

@@ -1,0 +1,125 @@
+"""Writes runs of records to staged files, starting a new one when the last is full."""
+
+import contextlib
+import secrets
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from sparktfrecord.codec.records import Records
+from sparktfrecord.files.locations import Location
+from sparktfrecord.tfrecord.compression import NONE, Sink, compressing
+from sparktfrecord.tfrecord.manifest import SPLIT_BYTES, Contents, Ends
+
+
+@dataclass(frozen=True)
+class StagedShard:
+    name: str
+    # The partition folders that it belongs in, or "".
+    folder: str
+    contents: Contents
+
+
+class SplitPoints:
+    """Notes a record boundary every SPLIT_BYTES, the same however the records arrive."""
+
+    def __init__(self) -> None:
+        self.points: list[tuple[int, int]] = []
+        self._next = SPLIT_BYTES
+
+    def add(self, records: Records, offset: int, first_record: int) -> None:
+        shift = offset - int(records.offsets[0])
+        while records.offsets[-2] + shift >= self._next:
+            index = int(records.offsets.searchsorted(self._next - shift))
+            self.points.append((int(records.offsets[index]) + shift, first_record + index))
+            self._next = self.points[-1][0] + SPLIT_BYTES
+
+
+class _NotingFile:
+    """Notes what the manifest needs, which spares reading the file back."""
+
+    def __init__(self, file: pa.NativeFile) -> None:
+        self._file, self.size, self.ends = file, 0, Ends()
+
+    def write(self, content: bytes | memoryview) -> None:
+        self._file.write(content)
+        self.size += len(content)
+        self.ends.add(content)
+
+    def close(self) -> None:
+        self._file.close()
+
+
+class _OpenShard:
+    def __init__(self, location: Location, compression: str) -> None:
+        self.location = location
+        self.file = _NotingFile(location.create())
+        self.sink: Sink = compressing(self.file, compression)
+        self.splits = SplitPoints()
+        self.records = self.bytes = 0
+
+
+class ShardWriter:
+    """The shards of one task in one partition folder."""
+
+    def __init__(
+        self,
+        staging: Location,
+        folder: str,
+        compression: str,
+        max_records: int | None,
+        max_bytes: int | None,
+    ) -> None:
+        self._staging, self._folder, self._compression = staging, folder, compression
+        self._max_records, self._max_bytes = max_records, max_bytes
+        self._open: _OpenShard | None = None
+        self._staged: list[StagedShard] = []
+
+    def write(self, records: Records) -> None:
+        while len(records):
+            shard = self.start()
+            fitting = len(records)
+            if self._max_records:
+                fitting = min(fitting, self._max_records - shard.records)
+            if self._max_bytes:
+                limit = records.offsets[0] + self._max_bytes - shard.bytes
+                fitting = min(fitting, int(records.offsets.searchsorted(limit)))
+            if fitting == 0:
+                self._finish(shard)
+                continue
+            part, records = records.slice(0, fitting), records.slice(fitting, len(records))
+            with shard.location.explained("write"):
+                shard.sink.write(part.framed_bytes)
+            shard.splits.add(part, shard.bytes, shard.records)
+            shard.records += fitting
+            shard.bytes += len(part.framed_bytes)
+
+    def start(self) -> _OpenShard:
+        if self._open is None:
+            # A random name, so that two attempts at one task never share a file.
+            self._open = _OpenShard(self._staging / secrets.token_hex(12), self._compression)
+        return self._open
+
+    def close(self) -> list[StagedShard]:
+        if self._open is not None:
+            self._finish(self._open)
+        return self._staged
+
+    def discard(self) -> None:
+        """Free the space of a failed attempt, as far as the file system still allows."""
+        with contextlib.suppress(OSError):
+            for shard in self._staged:
+                (self._staging / shard.name).delete()
+            if self._open is not None:
+                self._open.file.close()
+                self._open.location.delete()
+
+    def _finish(self, shard: _OpenShard) -> None:
+        with shard.location.explained("write"):
+            shard.sink.close()
+        splits = tuple(shard.splits.points) if self._compression == NONE else ()
+        contents = Contents(
+            shard.file.size, shard.records, self._compression, splits, shard.file.ends.fingerprint
+        )
+        self._staged.append(StagedShard(shard.location.name, self._folder, contents))
+        self._open = None

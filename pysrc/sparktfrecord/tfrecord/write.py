@@ -1,0 +1,214 @@
+"""One write of a table: its tasks' shards, its save mode, and the transaction that publishes it."""
+
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+import pyarrow as pa
+
+from sparktfrecord.codec.doubles import refuse_changed_values
+from sparktfrecord.errors import (
+    ArgumentError,
+    DataLossError,
+    PathError,
+    PathExistsError,
+    TFRecordWarning,
+)
+from sparktfrecord.files.locations import Location
+from sparktfrecord.files.partitions import partition_key, spelled
+from sparktfrecord.schema.merge import check_vector_sizes
+from sparktfrecord.schema.profile import Description, merge_profiles
+from sparktfrecord.tfrecord.compression import SUFFIXES
+from sparktfrecord.tfrecord.destination import Destination, require_replaceable
+from sparktfrecord.tfrecord.manifest import Manifest, dump_manifest
+from sparktfrecord.tfrecord.recovery import Rival, clear_the_way
+from sparktfrecord.tfrecord.shard_writer import StagedShard
+from sparktfrecord.tfrecord.snapshot import SUCCESS_FILE, Snapshot, consistently
+from sparktfrecord.tfrecord.staging import Staged, stage, stage_empty_shard
+from sparktfrecord.tfrecord.transaction import Transaction
+from sparktfrecord.tfrecord.write_options import (
+    APPEND,
+    ERROR,
+    IGNORE,
+    OVERWRITE,
+    OVERWRITE_PARTITIONS,
+    WriteOptions,
+)
+from sparktfrecord.threads import Workers
+
+# S3 publishes by copying, which it refuses for an object past 5 GiB.
+_MAX_SHARD_BYTES = 3 << 30
+
+
+class Write:
+    """Tasks get a copy of this, to call `stage`. The driver calls the rest."""
+
+    def __init__(self, target: Location, options: WriteOptions, is_folder: bool = True) -> None:
+        is_divided = options.layout.partition_by or options.max_records_per_file
+        if not is_folder and (options.mode == APPEND or is_divided):
+            raise ArgumentError(
+                f"{target} names a single file, which cannot be appended to or split. "
+                "Write to a folder to append, or for `partition_by` or `max_records_per_file`."
+            )
+        self.target, self.options, self._is_folder = target, options, is_folder
+        self.transaction = Transaction(target, is_folder)
+        # If the target is a partition of a table: the values that its folders stand for.
+        self._partition: dict[str, str | None] = {}
+
+    def is_wanted(self) -> bool:
+        """Apply the save mode: raise if it forbids the write, and return False if it skips it."""
+        if self.options.mode in (ERROR, IGNORE) and self.has_data():
+            if self.options.mode == IGNORE:
+                return False
+            raise PathExistsError(
+                f'{self.target} already exists. Use mode = "overwrite" or "append", or a new path.'
+            )
+        if self._is_folder:
+            self._partition = consistently(lambda one: self._destination(one).check_beforehand())
+        elif self.target.exists():
+            require_replaceable(self.target, [(self.target, self.target.info())])
+        return True
+
+    def has_data(self) -> bool:
+        if not self._is_folder or self.target.info().is_file:
+            return self.target.exists()
+        return consistently(lambda snapshot: self._destination(snapshot).has_data())
+
+    def stage(self, batches: Iterable[pa.RecordBatch]) -> Staged:
+        """Do one task's share, here or on an executor."""
+        if not self.transaction.staging.exists():
+            raise PathError(
+                f"A task cannot see the folder that the driver made in {self.target}. Executors "
+                'must share that storage with the driver, or use write_locality = "local".'
+            )
+        max_bytes = _MAX_SHARD_BYTES if self._is_folder else None
+        batches = self._within_partition(batches) if self._partition else batches
+        return stage(batches, self.transaction.staging, self.options, max_bytes)
+
+    def describe(self, tasks: Sequence[Staged]) -> Description:
+        """Judge what only the whole table shows, and describe it."""
+        refuse_changed_values(task.rounding for task in tasks)
+        description = Description(
+            self.options.layout,
+            merge_profiles(task.profiles for task in tasks),
+            sum(shard.contents.records for task in tasks for shard in task.shards),
+        )
+        check_vector_sizes(description)
+        return description
+
+    def unseen(self, shards: Sequence[StagedShard]) -> list[StagedShard]:
+        """Return the shards that are not in the staging folder as their tasks reported them."""
+        sizes = self.transaction.staged_sizes()
+        return [shard for shard in shards if sizes.get(shard.name) != shard.contents.size]
+
+    def publish_tasks(self, tasks: Sequence[Staged], workers: Workers | None = None) -> None:
+        shards = [shard for task in tasks for shard in task.shards]
+        self.publish(shards, self.describe(tasks), {shard.folder for shard in shards}, workers)
+
+    def publish(
+        self,
+        shards: Sequence[StagedShard],
+        description: Description,
+        partitions: set[str],
+        workers: Workers | None = None,
+    ) -> None:
+        """`partitions` has the folders of the whole write. `workers` read other tools' files."""
+        if unseen := self.unseen(shards):
+            raise PathError(
+                f"{len(unseen)} of the {len(shards)} files that tasks wrote under {self.target} "
+                "are missing there, so nothing was published. Executors must write to storage "
+                'that the driver sees too: use a shared path, or write_locality = "local".'
+            )
+        shards = shards or [stage_empty_shard(self.transaction.staging, self.options.compression)]
+        if not self._is_folder:
+            self._publish_file(shards[0], description)
+        elif self._publish_folder(shards, description, partitions, workers):
+            self._mark_success()
+
+    def _publish_file(self, shard: StagedShard, description: Description) -> None:
+        name = self.target.name
+        manifest = dump_manifest(Manifest(description, {name: shard.contents}))
+        with self.transaction.turn():
+            if self.is_wanted():
+                replaces = [name] if self.options.mode == OVERWRITE and self.has_data() else []
+                self.transaction.commit_in_place({name: shard.name}, replaces, manifest)
+
+    def _publish_folder(
+        self,
+        shards: Sequence[StagedShard],
+        description: Description,
+        partitions: set[str],
+        workers: Workers | None,
+    ) -> bool:
+        transaction, is_new = self.transaction, self.options.mode in (ERROR, IGNORE)
+        digits, suffix = max(5, len(str(len(shards)))), SUFFIXES[self.options.compression]
+        by_path = {
+            f"{shard.folder}/part-{transaction.id}-{index:0{digits}}{suffix}".lstrip("/"): shard
+            for index, shard in enumerate(shards)
+        }
+        manifest = Manifest(description, {path: one.contents for path, one in by_path.items()})
+        destination = partial(self._destination, partitions=partitions)
+        if is_new and not self.is_wanted():
+            return False
+        consistently(lambda snapshot: destination(snapshot).check_foreign_files(workers))
+
+        transaction.announce(draft := dump_manifest(manifest))
+        rivals = consistently(lambda snapshot: destination(snapshot).rivals(transaction.id))
+        is_in_the_way = partial(self._is_in_the_way, partitions)
+        taken = clear_the_way(rivals, is_in_the_way, transaction.claim)
+        if is_new and not self.is_wanted():
+            return False
+        replaces, retires = consistently(
+            lambda snapshot: destination(snapshot).changes(description, taken, transaction.id)
+        )
+        transaction.commit(
+            {path: shard.name for path, shard in by_path.items()},
+            replaces,
+            dump_manifest(replace(manifest, retires=retires)) if retires else draft,
+        )
+        return True
+
+    def _destination(self, snapshot: Snapshot, partitions: set[str] | None = None) -> Destination:
+        return Destination(snapshot, self.target, self.options, partitions or set())
+
+    def _is_in_the_way(self, partitions: set[str], rival: Rival) -> bool:
+        """Whether a rival's rows would mix with ours, where ours are to stand alone."""
+        mode, is_later = self.options.mode, rival.id > self.transaction.id
+        if mode == APPEND:
+            return False
+        if mode != OVERWRITE_PARTITIONS and rival.folder.is_within(self.target):
+            # Of two writes that create one folder the earlier gives way, lest each stop the other.
+            if mode != OVERWRITE and is_later and rival.is_lively:
+                raise self.transaction.overtaken()
+            return rival.publishing_seconds is not None or not is_later
+        added = {(rival.folder / path).parent for path in rival.draft.shards} if rival.draft else ()
+        inside = [folder for folder in added if folder.is_within(self.target)]
+        if mode != OVERWRITE_PARTITIONS:
+            return bool(inside)
+        own = {partition_key(self.target / folder, self.target) for folder in partitions}
+        return any(partition_key(folder, self.target) in own for folder in inside)
+
+    def _within_partition(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        """Readers take a column from its folder, so the rows must not say otherwise."""
+        columns = enumerate(self.options.layout.columns)
+        named = [(position, one) for position, one in columns if one.name in self._partition]
+        for batch in batches:
+            for position, column in named:
+                texts = spelled(batch.column(position), column).unique().to_pylist()
+                for text in set(texts) - {self._partition[column.name]}:
+                    raise DataLossError(
+                        f'Column "{column.name}" holds {text}, which would be read back as the '
+                        f"value in the name of {self.target}. Write to the table's own folder, "
+                        'with `partition_by` and mode = "overwrite_partitions" or "append".'
+                    )
+            yield batch
+
+    def _mark_success(self) -> None:
+        """After the clean-up, which removes the mark of a write that this one replaces."""
+        if self.options.marks_success:
+            self.transaction.abort()
+            try:
+                (self.target / SUCCESS_FILE).write_bytes(b"")
+            except PathError as failure:
+                warnings.warn(f"{failure} The rows are published.", TFRecordWarning, stacklevel=2)
