@@ -5,7 +5,7 @@ from functools import partial
 import workloads
 from peers import CONNECTOR, spark_session
 from sparktfrecord import spark_write_tfrecord
-from sparktfrecord.spark.hand_off import tuned_hand_off
+from sparktfrecord.spark.write import tuned_hand_off
 from timing import CACHE, SCALE, compare, folder_bytes, remove, row
 
 OUT = CACHE / "out"

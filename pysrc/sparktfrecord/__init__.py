@@ -21,8 +21,7 @@ if TYPE_CHECKING:
     from sparktfrecord.spark.register import spark_register_tfrecord
     from sparktfrecord.spark.write import spark_write_tfrecord
     from sparktfrecord.training.batches import parquet_batches, tfrecord_batches
-    from sparktfrecord.training.dataset import tfrecord_dataset
-    from sparktfrecord.training.spec import tfrecord_spec
+    from sparktfrecord.training.dataset import tfrecord_dataset, tfrecord_spec
 
 # Imported on first use, so that nobody waits for Spark or TensorFlow without needing them.
 _MODULES = {
@@ -39,7 +38,7 @@ _MODULES = {
     "tfrecord_info": "local.info",
     "tfrecord_schema": "local.info",
     "tfrecord_sitrep": "sitrep",
-    "tfrecord_spec": "training.spec",
+    "tfrecord_spec": "training.dataset",
     "write_tfrecord": "local.write",
 }
 

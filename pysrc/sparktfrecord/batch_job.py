@@ -87,6 +87,6 @@ def _split_patterns(patterns: Paths) -> Paths:
 
 def _on_spark(master: Any, gpus: int, progress: bool | None, stack: ExitStack) -> Any:
     import_extra("pyspark", "spark")
-    from sparktfrecord.spark.batch_job import OnSpark, session_for
+    from sparktfrecord.spark.models import OnSpark, session_for
 
     return OnSpark(stack.enter_context(session_for(master, gpus)), progress)

@@ -1,5 +1,6 @@
 """Cutting and joining Arrow batches to a size that is quick and bounded in memory."""
 
+import sys
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -66,10 +67,11 @@ def take_rows(batch: pa.RecordBatch, order: np.ndarray) -> pa.RecordBatch:
     return pa.record_batch(columns, names=batch.schema.names)
 
 
-def first_rows(batches: Iterator[pa.RecordBatch], rows: int) -> Iterator[pa.RecordBatch]:
-    """Yield the first rows, and ask for no batch past them."""
+def first_rows(batches: Iterator[pa.RecordBatch], rows: int | None) -> Iterator[pa.RecordBatch]:
+    """Yield the first rows, and ask for no batch past them. None stands for all."""
+    rows = sys.maxsize if rows is None else rows
     while rows > 0 and (batch := next(batches, None)) is not None:
-        yield batch.slice(0, rows)
+        yield batch if len(batch) <= rows else batch.slice(0, rows)
         rows -= batch.num_rows
 
 

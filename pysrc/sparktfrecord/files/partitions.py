@@ -32,7 +32,8 @@ def is_hidden(name: str) -> bool:
 
 def partition_of(folder: Location, table: Location) -> dict[str, str | None]:
     """Return the values that the folders from `table` down to `folder` give."""
-    return dict(parse_folder_name(name) for name in folder.relative_to(table).split("/") if name)
+    path = folder.relative_to(table)
+    return dict(map(parse_folder_name, path.split("/"))) if path else {}
 
 
 def partition_key(folder: Location, table: Location) -> frozenset[tuple[str, str | None]]:

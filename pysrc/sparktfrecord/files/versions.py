@@ -2,10 +2,10 @@
 
 import contextlib
 import math
+import os
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 from pyarrow import fs
 
@@ -28,7 +28,7 @@ class Version:
     @staticmethod
     def of(location: Location, entry: fs.FileInfo) -> "Version":
         now, modified_ns = time.time(), entry.mtime_ns or 0
-        is_new = location.is_in_bucket and now - modified_ns / 1e9 < _CLOCK_SLACK_SECONDS
+        is_new = now - modified_ns / 1e9 < _CLOCK_SLACK_SECONDS and location.is_in_bucket
         return Version(entry.size, modified_ns, now, _etag(location) if is_new else None)
 
     def is_current(self, location: Location) -> bool:
@@ -38,8 +38,7 @@ class Version:
             # A listing can give a finer time than a look at one object.
             entry, seconds = location.info(), self.modified_ns // 10**9
             return (entry.size, (entry.mtime_ns or 0) // 10**9) == (self.size, seconds)
-        with location.explained("read"):
-            status = Path(location.path).stat()
+        status = os.stat(location.path)  # noqa: PTH116 (pathlib would take as long again)
         # An executor may have its own copy of the file, with another time.
         is_older_copy = status.st_ctime < self.listed_at - _CLOCK_SLACK_SECONDS
         is_unmodified = status.st_mtime_ns == self.modified_ns or is_older_copy

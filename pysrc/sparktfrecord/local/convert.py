@@ -12,7 +12,6 @@ from sparktfrecord.codec.batches import filled
 from sparktfrecord.errors import ArgumentError, PathError, PathExistsError
 from sparktfrecord.files.locations import Location
 from sparktfrecord.files.uris import Resolver
-from sparktfrecord.local.read import stream_batches
 from sparktfrecord.local.write import write_tfrecord
 from sparktfrecord.schema.layout import Layout
 from sparktfrecord.sources.parquet import is_parquet, open_parquet
@@ -65,7 +64,7 @@ def convert_files(
 
     def counted() -> Iterator[pa.RecordBatch]:
         nonlocal rows
-        for batch in stream_batches(source):
+        for batch in source.stream():
             rows += batch.num_rows
             yield batch
 

@@ -6,11 +6,10 @@ from typing import Any
 import pyarrow as pa
 
 from sparktfrecord.arguments import count
-from sparktfrecord.codec.batches import exact_batches, first_rows
+from sparktfrecord.codec.batches import exact_batches
 from sparktfrecord.files.splits import Split, threads_for
 from sparktfrecord.files.uris import Paths
-from sparktfrecord.sources.source import Source
-from sparktfrecord.sources.tfrecord import open_tfrecord
+from sparktfrecord.sources.tfrecord import TFRecordSource, open_tfrecord
 from sparktfrecord.tfrecord.runs import Skipped
 
 
@@ -44,20 +43,13 @@ def read_tfrecord(
     batch_size = None if batch_size is None else count("batch_size", batch_size)
     source = open_tfrecord(path, schema, record_type, columns, on_error)
     if batch_size is not None:
-        batches = exact_batches(stream_batches(source, n_max), batch_size)
+        batches = exact_batches(source.stream(n_max), batch_size)
         return pa.RecordBatchReader.from_batches(source.schema, batches)
-    batches = _all_batches(source) if n_max is None else stream_batches(source, n_max)
+    batches = _all_batches(source) if n_max is None else source.stream(n_max)
     return pa.Table.from_batches(batches, source.schema)
 
 
-def stream_batches(source: Source, n_max: int | None = None) -> Iterator[pa.RecordBatch]:
-    skipped = Skipped()
-    batches = source.read(source.splits, skipped=skipped)
-    yield from batches if n_max is None else first_rows(batches, n_max)
-    skipped.report()
-
-
-def _all_batches(source: Source) -> Iterator[pa.RecordBatch]:
+def _all_batches(source: TFRecordSource) -> Iterator[pa.RecordBatch]:
     def read(task: list[Split]) -> tuple[list[pa.RecordBatch], Skipped]:
         own = Skipped()
         return list(source.read(task, skipped=own)), own

@@ -1,12 +1,15 @@
 """The batch job, wherever it runs: its tasks, and publishing their results and errors."""
 
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
 
 from sparktfrecord.arguments import import_extra, quoted
-from sparktfrecord.errors import ArgumentError, RecordError, SchemaError
+from sparktfrecord.errors import ArgumentError, PathError, RecordError, SchemaError
+from sparktfrecord.files.locations import Location
 from sparktfrecord.files.uris import PathLike, Resolver
 from sparktfrecord.predict.inputs import Input
 from sparktfrecord.predict.job_task import Outcome, Scoring
@@ -14,8 +17,8 @@ from sparktfrecord.predict.model import Model
 from sparktfrecord.predict.results import CSV, RESULT_SUFFIXES, csv_header
 from sparktfrecord.predict.runtime import Runner
 from sparktfrecord.predict.scorer import Scorer
-from sparktfrecord.predict.sharded_output import ShardedOutput
 from sparktfrecord.progress import progress_bar
+from sparktfrecord.tfrecord.transaction import Transaction
 from sparktfrecord.threads import Workers
 
 _TASK_BYTES = 512 << 20
@@ -33,6 +36,44 @@ class Summary:
 
     def __str__(self) -> str:
         return f"{self.inputs:,} inputs: {self.results:,} results, {self.errors:,} errors"
+
+
+class ShardedOutput(Transaction):
+    def __init__(self, prefix: Location, suffix: str = "") -> None:
+        super().__init__(prefix, is_folder=False)
+        self._suffix = suffix
+        self._own_name = re.compile(
+            rf"{re.escape(prefix.name)}(-\d{{5,}}-of-\d{{5,}}(\.csv|\.parquet)?|_header\.csv)"
+        )
+
+    def would_replace(self, file: Location) -> bool:
+        return file.parent == self.folder and bool(self._own_name.fullmatch(file.name))
+
+    def publish(
+        self,
+        staged: Sequence[str],
+        header: bytes | None = None,
+        before_commit: Callable[[], object] | None = None,
+    ) -> list[str]:
+        """Return the shards' paths."""
+        if not set(staged) <= self.staged_sizes().keys():
+            raise PathError(
+                f"Files that tasks wrote for {self.target} are missing, so none was published. "
+                "Executors and the driver must share that storage."
+            )
+        prefix = self.target.name
+        files = {
+            f"{prefix}-{index:05}-of-{len(staged):05}{self._suffix}": name
+            for index, name in enumerate(staged)
+        }
+        paths = [str(self.folder / name) for name in files]
+        if header is not None:
+            (self.staging / "header").write_bytes(header)
+            files[f"{prefix}_header.csv"] = "header"
+        with self.turn() as names:
+            old = [name for name in names if self._own_name.fullmatch(name)]
+            self.commit_in_place(files, old, before_commit=before_commit)
+        return paths
 
 
 def run_job(

@@ -16,9 +16,8 @@ from sparktfrecord.schema.layout import Column, Layout
 from sparktfrecord.schema.profile import Description, Profile, merge_profiles
 from sparktfrecord.schema.types import common_type, logical_type, map_scalars, type_name
 from sparktfrecord.sources.parquet_file import ParquetFile, open_parquet_file
-from sparktfrecord.sources.source import BATCH_BYTES, Shape, Source
+from sparktfrecord.sources.source import BATCH_BYTES, Batches, Shape, Source
 from sparktfrecord.tfrecord.listing import Shard
-from sparktfrecord.tfrecord.runs import Skipped
 from sparktfrecord.threads import for_each
 
 _SCAN_TASK_BYTES = 16 << 20
@@ -35,12 +34,7 @@ class ParquetSource(Source):
     # Why a column cannot be read, which matters only if it is chosen.
     refusals: Mapping[str, TFRecordError] = field(default_factory=dict)
 
-    def read(
-        self,
-        splits: Sequence[Split],
-        batch_bytes: int = BATCH_BYTES,
-        skipped: Skipped | None = None,
-    ) -> Iterator[pa.RecordBatch]:
+    def read(self, splits: Sequence[Split], batch_bytes: int = BATCH_BYTES) -> Batches:
         for location, same_file in groupby(splits, lambda split: split.location):
             own = list(same_file)
             with open_parquet_file(location, own[0].version) as file:

@@ -1,7 +1,7 @@
 """A table of labels whose rows each name a Parquet file that holds one sample."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -26,9 +26,8 @@ from sparktfrecord.sources.parquet import (
     open_parquet,
 )
 from sparktfrecord.sources.parquet_file import open_parquet_file
-from sparktfrecord.sources.source import BATCH_BYTES, Shape, Source
+from sparktfrecord.sources.source import BATCH_BYTES, Batches, Shape, Source
 from sparktfrecord.tfrecord.listing import list_shards
-from sparktfrecord.tfrecord.runs import Skipped
 
 _SAMPLES_MEASURED = 8
 
@@ -100,12 +99,7 @@ class SampleFileSource(ParquetSource):
     files: SampleFiles
     file_column: str
 
-    def read(
-        self,
-        splits: Sequence[Split],
-        batch_bytes: int = BATCH_BYTES,
-        skipped: Skipped | None = None,
-    ) -> Iterator[pa.RecordBatch]:
+    def read(self, splits: Sequence[Split], batch_bytes: int = BATCH_BYTES) -> Batches:
         schema = pa.schema(
             field.with_type(pa.string()) if field.name == self.file_column else field
             for field in self.schema
@@ -175,4 +169,4 @@ def _load_labels(labels: Any) -> tuple[pa.Table, Location]:
     location = Resolver().one(labels)
     source = open_parquet(list_shards([location]))
     source = source.select(source.schema.names)
-    return pa.Table.from_batches(source.read(source.splits), source.schema), location.parent
+    return pa.Table.from_batches(source.stream(), source.schema), location.parent

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sparktfrecord.codec.batches import first_rows
 from sparktfrecord.errors import (
     DataLossError,
     LimitError,
@@ -19,8 +20,8 @@ from sparktfrecord.errors import (
 from sparktfrecord.files.splits import Split, divide
 from sparktfrecord.schema.layout import Column
 from sparktfrecord.schema.profile import Description
-from sparktfrecord.tfrecord.runs import Skipped
 
+Batches = Iterator[pa.RecordBatch]
 Shape = tuple[int | None, ...]
 # Gives the file of a batch's row, and the row's position there, from 1.
 Locate = Callable[[int], tuple[str, int]]
@@ -50,13 +51,12 @@ class Source(ABC):
         return vars(self) | {name: () for name in ("splits", "shards") if name in vars(self)}
 
     @abstractmethod
-    def read(
-        self,
-        splits: Sequence[Split],
-        batch_bytes: int = BATCH_BYTES,
-        skipped: Skipped | None = None,
-    ) -> Iterator[pa.RecordBatch]:
-        """A source that passes over damage counts it in `skipped`."""
+    def read(self, splits: Sequence[Split], batch_bytes: int = BATCH_BYTES) -> Batches:
+        """Yield the rows of some splits, in batches of about `batch_bytes`."""
+
+    def stream(self, n_max: int | None = None) -> Batches:
+        """Yield all the rows, or the first `n_max`."""
+        return first_rows(self.read(self.splits), n_max)
 
     def read_located(
         self, splits: Sequence[Split], reject: Reject
@@ -95,7 +95,7 @@ class Source(ABC):
             data_type = data_type.value_type
         is_factor = pa.types.is_dictionary(data_type)
         found = pa.array([], pa.string() if is_factor else data_type)
-        for batch in self.select([column]).read(self.splits):
+        for batch in self.select([column]).stream():
             array = batch[0]
             while pa.types.is_nested(array.type):
                 array = array.flatten()

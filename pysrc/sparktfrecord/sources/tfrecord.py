@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from sparktfrecord.arguments import choice, names
+from sparktfrecord.codec.batches import first_rows
 from sparktfrecord.codec.decoder import Decoder
 from sparktfrecord.codec.records import BadRecord
 from sparktfrecord.errors import RecordError, TFRecordWarning
@@ -21,7 +22,15 @@ from sparktfrecord.files.uris import Paths, Resolver
 from sparktfrecord.schema.given import given_columns
 from sparktfrecord.schema.layout import BYTE_ARRAY, Column, Kind, check_record_type
 from sparktfrecord.schema.types import is_wide_number, map_scalars
-from sparktfrecord.sources.source import BATCH_BYTES, Locate, Reject, Shape, Source, isolating
+from sparktfrecord.sources.source import (
+    BATCH_BYTES,
+    Batches,
+    Locate,
+    Reject,
+    Shape,
+    Source,
+    isolating,
+)
 from sparktfrecord.sources.tfrecord_types import TypeFinder
 from sparktfrecord.tfrecord.listing import Shard, list_shards, splits_of
 from sparktfrecord.tfrecord.record_reader import read_runs
@@ -58,13 +67,19 @@ class TFRecordSource(Source):
         splits: Sequence[Split],
         batch_bytes: int = BATCH_BYTES,
         skipped: Skipped | None = None,
-    ) -> Iterator[pa.RecordBatch]:
+    ) -> Batches:
+        """If damage is passed over, it is counted in `skipped`."""
         decoder = Decoder(self.description)
         skipped = (skipped or Skipped()) if self.skips_damage else None
         for run in read_runs(splits, skipped, batch_bytes):
             with run.parsing(skipped) as unsound:
                 batches = self._decoded(decoder, run, 0, len(run.records), unsound)
             yield from batches
+
+    def stream(self, n_max: int | None = None) -> Batches:
+        skipped = Skipped()
+        yield from first_rows(self.read(self.splits, skipped=skipped), n_max)
+        skipped.report()
 
     def read_located(
         self, splits: Sequence[Split], reject: Reject

@@ -1,12 +1,15 @@
 """Running a function in each task of a Spark job, with progress and a clean cancel."""
 
 import contextlib
+import gc
 import pickle
+import sys
 import time
 import uuid
+import zipimport
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, wait
-from functools import partial
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -19,7 +22,6 @@ from sparktfrecord.progress import progress_bar
 from sparktfrecord.spark.failures import short_errors
 from sparktfrecord.spark.internals import is_classic, scala_context
 from sparktfrecord.spark.session import parallelism, prepare, runs_on_driver
-from sparktfrecord.spark.worker import after_task
 from sparktfrecord.threads import Workers, in_background
 
 Task = TypeVar("Task")
@@ -153,3 +155,19 @@ def _as_row(
     result = pa.array([pickle.dumps(function(batches))], pa.binary())
     after_task()
     yield pa.record_batch([result], names=_RESULTS.names)
+
+
+def after_task() -> None:
+    """Keep a reused Python worker quick to start its next task."""
+    _freeze_imports()
+    # Before each task Spark has every zip importer read its archive's index again, and it has
+    # one for each subpackage of pyspark (about 40 ms in all). Python makes them anew on demand.
+    for path, importer in list(sys.path_importer_cache.items()):
+        if isinstance(importer, zipimport.zipimporter):
+            del sys.path_importer_cache[path]
+
+
+@cache
+def _freeze_imports() -> None:
+    """Spare Numba's many objects the full collection that Spark runs after each task."""
+    gc.freeze()

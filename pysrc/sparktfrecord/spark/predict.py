@@ -15,10 +15,10 @@ from sparktfrecord.predict.model import prepare_model
 from sparktfrecord.predict.scorer import Scorer
 from sparktfrecord.schema.spark_types import lenient_schema_from_spark, schema_to_spark
 from sparktfrecord.spark.failures import short_errors
+from sparktfrecord.spark.jobs import after_task
 from sparktfrecord.spark.models import ShippedModel, ship
 from sparktfrecord.spark.session import backquoted
 from sparktfrecord.spark.settings import spark_resolver
-from sparktfrecord.spark.worker import after_task
 
 _RESULT = "sparktfrecord_predictions"
 

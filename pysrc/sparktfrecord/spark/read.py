@@ -24,7 +24,7 @@ from sparktfrecord.sources.tfrecord import (
     open_shards,
 )
 from sparktfrecord.spark.failures import short_errors
-from sparktfrecord.spark.jobs import SparkWorkers, numbers_in, task_numbers
+from sparktfrecord.spark.jobs import SparkWorkers, after_task, numbers_in, task_numbers
 from sparktfrecord.spark.session import backquoted, prepare
 from sparktfrecord.spark.settings import (
     IGNORES_CORRUPT_FILES,
@@ -33,7 +33,6 @@ from sparktfrecord.spark.settings import (
     is_on,
     spark_resolver,
 )
-from sparktfrecord.spark.worker import after_task
 from sparktfrecord.tfrecord.compression import NONE
 from sparktfrecord.tfrecord.listing import Shard, list_shards, splits_of
 from sparktfrecord.tfrecord.scan import scan

@@ -11,17 +11,27 @@ from sparktfrecord.errors import ArgumentError
 from sparktfrecord.files.uris import PathLike, Resolver
 from sparktfrecord.schema.spark_types import schema_from_spark
 from sparktfrecord.spark.failures import short_errors
-from sparktfrecord.spark.hand_off import tuned_hand_off
 from sparktfrecord.spark.host_disks import HostWrite, is_on_hosts, on_local_disk
+from sparktfrecord.spark.internals import is_classic, with_settings
 from sparktfrecord.spark.jobs import SparkWorkers
-from sparktfrecord.spark.parquet_direct import DirectSource, NeedsSpark
+from sparktfrecord.spark.parquet_direct import (
+    DirectSource,
+    NeedsSpark,
+    is_worth_joining,
+    joined_batches,
+)
 from sparktfrecord.spark.parquet_plan import parquet_scan
-from sparktfrecord.spark.parquet_rows import is_worth_joining, joined_batches
 from sparktfrecord.spark.session import prepare
 from sparktfrecord.spark.settings import as_spark_writes, spark_resolver
+from sparktfrecord.spark.versions import release
 from sparktfrecord.tfrecord.staging import Staged
 from sparktfrecord.tfrecord.write import Write
 from sparktfrecord.tfrecord.write_options import Doubles, write_options
+
+_BATCH_BYTES = "spark.sql.execution.arrow.maxBytesPerBatch"
+_BATCH_ROWS = "spark.sql.execution.arrow.maxRecordsPerBatch"
+_UNLIMITED = 2**31 - 1
+_MANY_COLUMNS = 16
 
 
 def spark_write_tfrecord(
@@ -117,3 +127,26 @@ def _stage_through_spark(table: DataFrame, write: Write, workers: SparkWorkers) 
     # Tasks take columns by position, and Spark stumbles over names with dots or backticks.
     numbered = table.toDF(*(f"c{position}" for position in range(len(table.columns))))
     return workers.map_partitions(tuned_hand_off(numbered), write.stage)
+
+
+def tuned_hand_off(table: DataFrame) -> DataFrame:
+    """Size the batches in which Spark hands rows over, unless the user has. Connect cannot."""
+    spark = table.sparkSession
+    if not is_classic(spark) or any(
+        spark.conf.get(name, None) for name in (_BATCH_BYTES, _BATCH_ROWS)
+    ):
+        return table
+    schema = schema_from_spark(table.schema.jsonValue())
+    settings = _hand_off_settings(schema, release(spark.version) >= (4, 0))
+    return with_settings(table, {name: str(value) for name, value in settings.items()})
+
+
+def _hand_off_settings(schema: pa.Schema, has_byte_limit: bool) -> dict[str, int]:
+    may_be_large = any(pa.types.is_nested(one) or one == pa.binary() for one in schema.types)
+    if not has_byte_limit:
+        return {_BATCH_ROWS: 512 if may_be_large else 2048}
+    if may_be_large or len(schema) < _MANY_COLUMNS:
+        return {_BATCH_BYTES: 1 << 20}
+    # Under a byte limit Spark adds up every column after every row, a third of the time at 40
+    # columns. This many rows is half of what its own Parquet reader holds.
+    return {_BATCH_BYTES: _UNLIMITED, _BATCH_ROWS: 2048}

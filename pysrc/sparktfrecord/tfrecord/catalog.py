@@ -78,9 +78,9 @@ class Catalog:
         return self._entries[folder]
 
     def claims_on(self, file: Location) -> list[Claim]:
-        folder, name = file.parent, file.name
-        claims = [one for owner in owners(folder) for one in self._of(owner).claims.get(name, ())]
-        return claims + self._of(folder, file_tag(name)).claims.get(name, [])
+        return [
+            one for group in self._speaking_for(file) for one in group.claims.get(file.name, ())
+        ]
 
     def is_being_replaced(self, single_file: Location) -> bool:
         """Its new manifest goes in before it does."""
@@ -89,19 +89,20 @@ class Catalog:
 
     def lost_manifest(self, file: Location) -> str | None:
         """For a file that no manifest speaks for: if one should, say what became of it."""
-        problems = self._of(file.parent, file_tag(file.name)).problems
-        if write := write_of_shard(file.name):
-            problems = {
-                manifest: problem
-                for owner in owners(file.parent)
-                for manifest, problem in self._of(owner).problems.items()
-            } or {
-                control_file(file.parent, write, MANIFEST): (
-                    "is missing. Copy the whole folder, as `cp -r data new` does; a pattern such "
-                    "as `data/*` leaves hidden files behind"
-                )
-            }
-        return next((f"{manifest.name} {problem}" for manifest, problem in problems.items()), None)
+        write = write_of_shard(file.name)
+        for group in self._speaking_for(file):
+            for manifest, problem in group.problems.items():
+                return f"{manifest.name} {problem}"
+        return write and (
+            f"{control_file(file.parent, write, MANIFEST).name} is missing. Copy the whole folder, "
+            "as `cp -r data new` does; a pattern such as `data/*` leaves hidden files behind"
+        )
+
+    def _speaking_for(self, file: Location) -> list[_Manifests]:
+        """A shard's manifest is in its table's folder, and a single file's is beside it."""
+        folder, name = file.parent, file.name
+        tables = [self._of(owner) for owner in owners(folder)] if write_of_shard(name) else []
+        return [*tables, self._of(folder, file_tag(name))]
 
     def _missing(self, folder: Location) -> list[str]:
         groups, present = [*map(self._of, owners(folder))], self.snapshot.entries(folder)

@@ -33,6 +33,7 @@ from sparktfrecord.tfrecord.record_reader import starts_with_record
 from sparktfrecord.tfrecord.recovery import Rival, rivals_in
 from sparktfrecord.tfrecord.scan import scan
 from sparktfrecord.tfrecord.snapshot import Snapshot, is_bookkeeping, owners, walk
+from sparktfrecord.tfrecord.transaction import Transaction
 from sparktfrecord.tfrecord.write_options import (
     APPEND,
     OVERWRITE,
@@ -88,11 +89,28 @@ class Destination:
                         f"holds it as {held}. Cast it, or write to another folder."
                     )
 
-    def rivals(self, own: str) -> list[Rival]:
-        """Find the other writes to this folder, to the table around it and to its partitions."""
+    def rivals(self, own: Transaction) -> list[Rival]:
+        """Find the writes that have ended, and those whose rows must not stand beside ours.
+
+        They may be to this folder, to the table around it or to its partitions.
+        """
         is_append = self._options.mode == APPEND
         inner = {} if is_append else {file.parent: None for file, _ in self._contents}
-        return rivals_in(self._snapshot, dict.fromkeys(owners(self._folder)) | inner, own)
+        rivals = rivals_in(self._snapshot, dict.fromkeys(owners(self._folder)) | inner, own.id)
+        return [one for one in rivals if one.has_ended or self._is_in_the_way(one, own)]
+
+    def _is_in_the_way(self, rival: Rival, own: Transaction) -> bool:
+        mode, is_later = self._options.mode, rival.id > own.id
+        if not self._is_shared and rival.folder.is_within(self._folder):
+            # Of two writes that create one folder the earlier gives way, lest each stop the other.
+            if mode != OVERWRITE and is_later and rival.is_lively:
+                raise own.overtaken()
+            return rival.publishing_seconds is not None or not is_later
+        added = rival.draft.shards if mode != APPEND and rival.draft else ()
+        folders = {(rival.folder / path).parent for path in added}
+        if mode == OVERWRITE_PARTITIONS:
+            return any(map(self._is_cleared, folders))
+        return any(folder.is_within(self._folder) for folder in folders)
 
     def changes(
         self, description: Description, taken: list[Location], own: str
@@ -144,6 +162,8 @@ class Destination:
 
     def _check_fit(self, description: Description, drafts: list[Description]) -> None:
         own_partition = self._own_partition
+        if not (self._kept or drafts or own_partition):
+            return
         folder_columns = {*own_partition, *description.layout.partition_by}
         for shard in self._kept:
             if not shard.manifest and shard.size and set(shard.partition) != folder_columns:

@@ -1,7 +1,7 @@
 """Finishing, undoing and taking over writes, whether they are dead or still running."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -30,10 +30,10 @@ class Rival:
     publishing_seconds: float | None
 
     @property
-    def is_abandoned(self) -> bool:
+    def has_ended(self) -> bool:
         if self.publishing_seconds is None:
-            return control.age_seconds(self.id) > _ABANDONED_STAGING_SECONDS
-        return self.publishing_seconds > _ABANDONED_PUBLISH_SECONDS
+            return self.has_committed or control.age_seconds(self.id) > _ABANDONED_STAGING_SECONDS
+        return self.has_committed or self.publishing_seconds > _ABANDONED_PUBLISH_SECONDS
 
     @property
     def is_lively(self) -> bool:
@@ -89,10 +89,8 @@ def settle(folder: Location, write: str) -> None:
         manifest.delete()
 
 
-def clear_the_way(
-    rivals: list[Rival], is_in_the_way: Callable[[Rival], bool], empty_file: Location
-) -> list[Location]:
-    """Settle the writes that have ended, and stop those that are in the way.
+def clear_the_way(rivals: list[Rival], empty_file: Location) -> list[Location]:
+    """Settle the writes that have ended, and stop the others.
 
     Return the shards that the stopped writes were adding and that must outlast them. On an
     object store a copy under way may still land. So such a write keeps its shards and its
@@ -101,11 +99,7 @@ def clear_the_way(
     taken = []
     for rival in rivals:
         folder, write = rival.folder, rival.id
-        if rival.has_committed or rival.is_abandoned:
-            settle(folder, write)
-        elif not is_in_the_way(rival):
-            continue
-        elif not folder.is_in_bucket:
+        if rival.has_ended or not folder.is_in_bucket:
             settle(folder, write)
         elif journal := _revoke(folder, write):
             # Its commit may be under way too. Where a store refuses to make a file twice, an

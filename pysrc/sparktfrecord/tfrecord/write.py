@@ -16,13 +16,13 @@ from sparktfrecord.errors import (
     TFRecordWarning,
 )
 from sparktfrecord.files.locations import Location
-from sparktfrecord.files.partitions import partition_key, spelled
+from sparktfrecord.files.partitions import spelled
 from sparktfrecord.schema.merge import check_vector_sizes
 from sparktfrecord.schema.profile import Description, merge_profiles
 from sparktfrecord.tfrecord.compression import SUFFIXES
 from sparktfrecord.tfrecord.destination import Destination, require_replaceable
 from sparktfrecord.tfrecord.manifest import Manifest, dump_manifest
-from sparktfrecord.tfrecord.recovery import Rival, clear_the_way
+from sparktfrecord.tfrecord.recovery import clear_the_way
 from sparktfrecord.tfrecord.shard_writer import StagedShard
 from sparktfrecord.tfrecord.snapshot import SUCCESS_FILE, Snapshot, consistently
 from sparktfrecord.tfrecord.staging import Staged, stage, stage_empty_shard
@@ -32,7 +32,6 @@ from sparktfrecord.tfrecord.write_options import (
     ERROR,
     IGNORE,
     OVERWRITE,
-    OVERWRITE_PARTITIONS,
     WriteOptions,
 )
 from sparktfrecord.threads import Workers
@@ -58,12 +57,8 @@ class Write:
 
     def is_wanted(self) -> bool:
         """Apply the save mode: raise if it forbids the write, and return False if it skips it."""
-        if self.options.mode in (ERROR, IGNORE) and self.has_data():
-            if self.options.mode == IGNORE:
-                return False
-            raise PathExistsError(
-                f'{self.target} already exists. Use mode = "overwrite" or "append", or a new path.'
-            )
+        if not self._is_allowed():
+            return False
         if self._is_folder:
             self._partition = consistently(lambda one: self._destination(one).check_beforehand())
         elif self.target.exists():
@@ -126,6 +121,14 @@ class Write:
         elif self._publish_folder(shards, description, partitions, workers):
             self._mark_success()
 
+    def _is_allowed(self) -> bool:
+        is_taken = self.options.mode in (ERROR, IGNORE) and self.has_data()
+        if is_taken and self.options.mode == ERROR:
+            raise PathExistsError(
+                f'{self.target} already exists. Use mode = "overwrite" or "append", or a new path.'
+            )
+        return not is_taken
+
     def _publish_file(self, shard: StagedShard, description: Description) -> None:
         name = self.target.name
         manifest = dump_manifest(Manifest(description, {name: shard.contents}))
@@ -141,7 +144,7 @@ class Write:
         partitions: set[str],
         workers: Workers | None,
     ) -> bool:
-        transaction, is_new = self.transaction, self.options.mode in (ERROR, IGNORE)
+        transaction = self.transaction
         digits, suffix = max(5, len(str(len(shards)))), SUFFIXES[self.options.compression]
         by_path = {
             f"{shard.folder}/part-{transaction.id}-{index:0{digits}}{suffix}".lstrip("/"): shard
@@ -149,15 +152,14 @@ class Write:
         }
         manifest = Manifest(description, {path: one.contents for path, one in by_path.items()})
         destination = partial(self._destination, partitions=partitions)
-        if is_new and not self.is_wanted():
+        if not self._is_allowed():
             return False
         consistently(lambda snapshot: destination(snapshot).check_foreign_files(workers))
 
         transaction.announce(draft := dump_manifest(manifest))
-        rivals = consistently(lambda snapshot: destination(snapshot).rivals(transaction.id))
-        is_in_the_way = partial(self._is_in_the_way, partitions)
-        taken = clear_the_way(rivals, is_in_the_way, transaction.claim)
-        if is_new and not self.is_wanted():
+        rivals = consistently(lambda snapshot: destination(snapshot).rivals(transaction))
+        taken = clear_the_way(rivals, transaction.claim)
+        if not self._is_allowed():
             return False
         replaces, retires = consistently(
             lambda snapshot: destination(snapshot).changes(description, taken, transaction.id)
@@ -171,23 +173,6 @@ class Write:
 
     def _destination(self, snapshot: Snapshot, partitions: set[str] | None = None) -> Destination:
         return Destination(snapshot, self.target, self.options, partitions or set())
-
-    def _is_in_the_way(self, partitions: set[str], rival: Rival) -> bool:
-        """Whether a rival's rows would mix with ours, where ours are to stand alone."""
-        mode, is_later = self.options.mode, rival.id > self.transaction.id
-        if mode == APPEND:
-            return False
-        if mode != OVERWRITE_PARTITIONS and rival.folder.is_within(self.target):
-            # Of two writes that create one folder the earlier gives way, lest each stop the other.
-            if mode != OVERWRITE and is_later and rival.is_lively:
-                raise self.transaction.overtaken()
-            return rival.publishing_seconds is not None or not is_later
-        added = {(rival.folder / path).parent for path in rival.draft.shards} if rival.draft else ()
-        inside = [folder for folder in added if folder.is_within(self.target)]
-        if mode != OVERWRITE_PARTITIONS:
-            return bool(inside)
-        own = {partition_key(self.target / folder, self.target) for folder in partitions}
-        return any(partition_key(folder, self.target) in own for folder in inside)
 
     def _within_partition(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         """Readers take a column from its folder, so the rows must not say otherwise."""
