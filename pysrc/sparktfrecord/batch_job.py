@@ -4,17 +4,47 @@ import os
 import re
 from collections.abc import Iterable
 from contextlib import ExitStack
+from dataclasses import dataclass
 from typing import Any
 
-from sparktfrecord.arguments import choice, count, import_extra, names
-from sparktfrecord.files.uris import PathLike, Paths
+import pyarrow as pa
+
+from sparktfrecord.arguments import choice, count, import_extra, names, quoted
+from sparktfrecord.errors import ArgumentError, RecordError, SchemaError
+from sparktfrecord.files.uris import PathLike, Paths, Resolver
 from sparktfrecord.predict.binding import Inputs, bind
 from sparktfrecord.predict.inputs import open_input
-from sparktfrecord.predict.job import InProcess, Summary, run_job
-from sparktfrecord.predict.model import not_tensorflow, prepare_model
-from sparktfrecord.predict.results import PARQUET, RESULT_FORMATS
+from sparktfrecord.predict.job import Outcome, Scoring
+from sparktfrecord.predict.model import Model, not_tensorflow, prepare_model
+from sparktfrecord.predict.results import (
+    CSV,
+    PARQUET,
+    RESULT_FORMATS,
+    RESULT_SUFFIXES,
+    ShardedOutput,
+    csv_header,
+)
+from sparktfrecord.predict.runtime import Runner
 from sparktfrecord.predict.scorer import Scorer
+from sparktfrecord.progress import progress_bar
 from sparktfrecord.tfrecord.listing import list_shards
+from sparktfrecord.threads import Workers
+
+_TASK_BYTES = 512 << 20
+
+
+@dataclass(frozen=True)
+class Summary:
+    """`inputs` is always `results` plus `errors`."""
+
+    inputs: int
+    results: int
+    errors: int
+    result_files: list[str]
+    error_files: list[str]
+
+    def __str__(self) -> str:
+        return f"{self.inputs:,} inputs: {self.results:,} results, {self.errors:,} errors"
 
 
 def batch_predict(
@@ -64,7 +94,7 @@ def batch_predict(
     num_gpus, keys = count("num_gpus", num_gpus, minimum=0), names("key_columns", key_columns)
     with ExitStack() as stack:
         place = (
-            InProcess(progress) if master is None else _on_spark(master, num_gpus, progress, stack)
+            _InProcess(progress) if master is None else _on_spark(master, num_gpus, progress, stack)
         )
         resolver = place.resolver
         model = prepare_model(model_dir, tags, signature_name, resolver)
@@ -72,8 +102,36 @@ def batch_predict(
         given = open_input(shards, input_file_format, model.signature, inputs, keys)
         feeds = bind(model.signature, given.schema, inputs)
         scorer = Scorer(model.signature, feeds, batch_size, squeezes=result_format == PARQUET)
-        prefixes = (output_result_prefix, output_error_prefix)
-        return run_job(place, given, scorer, model, num_gpus, result_format, *prefixes)
+        if clashes := [key for key in given.keys if key in scorer.schema.names]:
+            raise SchemaError(f"The model has an output named as the key {quoted(clashes)} is.")
+        stored = set(given.source.schema.names)
+        columns = dict.fromkeys(
+            [*given.keys.values(), *filter(stored.__contains__, scorer.columns)]
+        )
+        source = given.source.select(list(columns))
+
+        target = resolver.one(output_result_prefix, for_writing=True)
+        error_target = target.parent / f"{target.name}_errors"
+        if output_error_prefix:
+            error_target = resolver.one(output_error_prefix, for_writing=True)
+        results, errors = (
+            ShardedOutput(target, RESULT_SUFFIXES[result_format]),
+            ShardedOutput(error_target),
+        )
+        if error_target == target or any(
+            output.would_replace(file)
+            for output in (results, errors)
+            for file in {split.location for split in source.splits}
+        ):
+            raise ArgumentError("Inputs, results and errors would share files. Change a prefix.")
+        with results, errors:
+            scoring = Scoring(
+                source, given.keys, scorer, result_format, results.staging, errors.staging
+            )
+            outcomes = place.score(
+                scoring, model, num_gpus, source.tasks(place.count, _TASK_BYTES) or [[]]
+            )
+            return _published(outcomes, scoring, results, errors, bool(output_error_prefix))
 
 
 def _split_patterns(patterns: Paths) -> Paths:
@@ -90,3 +148,53 @@ def _on_spark(master: Any, gpus: int, progress: bool | None, stack: ExitStack) -
     from sparktfrecord.spark.models import OnSpark, session_for
 
     return OnSpark(stack.enter_context(session_for(master, gpus)), progress)
+
+
+def _published(
+    outcomes: list[Outcome],
+    scoring: Scoring,
+    results: ShardedOutput,
+    errors: ShardedOutput,
+    always_writes_errors: bool,
+) -> Summary:
+    staged = [outcome.name for outcome in outcomes]
+    scored, failed = sum(one.results for one in outcomes), sum(one.errors for one in outcomes)
+    staged_errors = staged if failed or always_writes_errors else []
+    if failed and not scored:
+        first = next(outcome.first_error for outcome in outcomes if outcome.errors)
+        raise RecordError(
+            f"All {failed:,} records failed, starting with {first} "
+            f"See {errors.publish(staged_errors)[0]}."
+        )
+    header = csv_header(scoring.schema) if scoring.result_format == CSV else None
+    result_files: list[str] = []
+    # Inside the errors' commit, so that a failure leaves the old files of both.
+    error_files = errors.publish(
+        staged_errors, before_commit=lambda: result_files.extend(results.publish(staged, header))
+    )
+    return Summary(scored + failed, scored, failed, result_files, error_files)
+
+
+class _InProcess(Workers):
+    """Two tasks at a time, so that one reads and writes while the other has the model."""
+
+    def __init__(self, progress: bool | None) -> None:
+        super().__init__(min(2, pa.cpu_count()))
+        self.resolver, self._progress = Resolver(), progress
+
+    def score(self, scoring: Scoring, model: Model, gpus: int, tasks: list[Any]) -> list[Outcome]:
+        found = (
+            len(import_extra("tensorflow", "tensorflow").config.list_physical_devices("GPU"))
+            if gpus
+            else 0
+        )
+        if found < gpus:
+            raise ArgumentError(f"`num_gpus` is {gpus}, but TensorFlow finds {found} GPUs here.")
+        runner = Runner(str(model.folder), model.signature, gpu_count=gpus)
+        with progress_bar("Scoring", "records", None, self._progress) as bar:
+
+            def advance(records: int) -> None:
+                self.stop_if_abandoned()
+                bar.update(records)
+
+            return self.map(lambda task: scoring.run(runner, task, advance), tasks)

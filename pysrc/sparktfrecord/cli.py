@@ -107,7 +107,7 @@ def _clipped(cell: str) -> str:
 @command
 def verify(paths: PathList, record_type: RecordType = None, as_json: AsJson = False) -> None:
     """Check every checksum, and that every record parses. Exit with 1 if any is damaged."""
-    from sparktfrecord.local.verify import verify_tfrecord
+    from sparktfrecord.local.info import verify_tfrecord
 
     report = verify_tfrecord(paths, record_type)
     typer.echo(json.dumps(asdict(report)) if as_json else report)

@@ -13,7 +13,7 @@ from sparktfrecord.codec.buffers import (
     offsets_from_lengths,
 )
 from sparktfrecord.codec.doubles import Rounding, narrow
-from sparktfrecord.codec.flatten import Leaf, dictionary_values, flatten
+from sparktfrecord.codec.flatten import Leaf, dictionary_values, flatten, null_in_array
 from sparktfrecord.codec.to_wire import as_int64
 from sparktfrecord.errors import DataLossError, LimitError, SchemaError, TFRecordError
 from sparktfrecord.features.plan import Tensor, missing_value
@@ -41,12 +41,12 @@ class Columns:
         """Several tensors must be scalars that are treated alike. They are put end to end."""
         first = tensors[0]
         if len(tensors) == 1:
-            parts = [_shaped(one[first.position], first) for one in self.leaves(first.column)]
+            parts = [shaped_values(one[first.position], first) for one in self.leaves(first.column)]
             levels = zip(*(splits for _, splits in parts), strict=True)
             return [values for values, _ in parts], [_joined_splits(level) for level in levels]
         chunks = [chunk for tensor in tensors for chunk in self._columns[tensor.name].chunks]
         try:
-            return [_shaped(Leaf(one_array(chunks), None, ()), first)[0]], []
+            return [shaped_values(Leaf(one_array(chunks), None, ()), first)[0]], []
         except TFRecordError:
             for tensor in tensors:
                 self.shaped([tensor])  # So that the error names the right column.
@@ -74,7 +74,8 @@ def as_numbers(chunks: list[pa.Array]) -> np.ndarray:
     return np.concatenate(parts, out=allocate_huge(sum(map(len, parts)), dtype))
 
 
-def _shaped(leaf: Leaf, tensor: Tensor) -> tuple[pa.Array, list[np.ndarray]]:
+def shaped_values(leaf: Leaf, tensor: Tensor) -> tuple[pa.Array, list[np.ndarray]]:
+    """Return a tensor's values end to end, and the splits of each ragged level."""
     values = typed(leaf.values, tensor)
     splits = list(leaf.offsets[: tensor.ragged_rank])
     if leaf.offsets:
@@ -90,10 +91,9 @@ def _shaped(leaf: Leaf, tensor: Tensor) -> tuple[pa.Array, list[np.ndarray]]:
             values = values.take(pa.array(np.cumsum(is_there) - 1, mask=~is_there))
     if values.null_count:
         # As in TFRecord files, a null among an array's floats is NaN.
-        is_nan = tensor.fill is None and leaf.offsets and pa.types.is_floating(values.type)
-        if tensor.fill is None and not is_nan:
-            raise missing_value(tensor.name)
-        values = values.fill_null(math.nan if is_nan else tensor.fill)
+        if tensor.fill is None and not (leaf.offsets and pa.types.is_floating(values.type)):
+            raise null_in_array(tensor.name) if leaf.offsets else missing_value(tensor.name)
+        values = values.fill_null(math.nan if tensor.fill is None else tensor.fill)
     return values if tensor.levels is None else _indexed(values, tensor), splits
 
 

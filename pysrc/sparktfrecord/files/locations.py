@@ -1,11 +1,15 @@
 """Files and folders on a pyarrow file system, and what each store can do with them."""
 
+import atexit
 import contextlib
 import errno
 import os
 import posixpath
+import shutil
+import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 import pyarrow as pa
@@ -180,6 +184,14 @@ class Location:
         if self.is_local:
             with contextlib.suppress(OSError):
                 Path(self.path).rmdir()
+
+
+@cache
+def private_folder() -> Path:
+    """Return a local folder that is this user's alone, and is removed at exit."""
+    folder = tempfile.mkdtemp(prefix="sparktfrecord-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)
 
 
 @contextlib.contextmanager

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -10,9 +9,9 @@ import pyarrow as pa
 from sparktfrecord.arguments import quoted
 from sparktfrecord.codec.buffers import list_array, validity
 from sparktfrecord.codec.encoder import Encoder
-from sparktfrecord.codec.flatten import Leaf, flatten, null_in_array
+from sparktfrecord.codec.flatten import Leaf, flatten
 from sparktfrecord.errors import SchemaError
-from sparktfrecord.features.arrays import as_numbers, side_by_side, typed
+from sparktfrecord.features.arrays import as_numbers, shaped_values, side_by_side, typed
 from sparktfrecord.features.plan import Tensor
 from sparktfrecord.predict.binding import Feed
 from sparktfrecord.schema.layout import Column, layout_for
@@ -75,20 +74,16 @@ def _part(
     """Return a column's values end to end, and for arrays how many each row has."""
     if column is None:
         return _examples(feed, batch).to_numpy(zero_copy_only=False), None
-    leaf = _typed_leaf(batch, column, feed.port.type)
-    values = leaf.values
-    if values.null_count:
-        if not pa.types.is_floating(values.type):
-            raise null_in_array(column.name)
-        values = values.fill_null(math.nan)
+    leaf, tensor = _planned(batch, column, feed.port.type)
+    values = shaped_values(leaf, tensor)[0]
     is_plain = pa.types.is_floating(values.type) or pa.types.is_integer(values.type)
     flat = as_numbers([values]) if is_plain else values.to_numpy(zero_copy_only=False)
     return flat, np.diff(leaf.row_starts()[-1]) if leaf.offsets else None
 
 
-def _typed_leaf(batch: pa.RecordBatch, column: Column, wanted: pa.DataType) -> Leaf:
+def _planned(batch: pa.RecordBatch, column: Column, wanted: pa.DataType) -> tuple[Leaf, Tensor]:
     (leaf,) = flatten(batch.column(column.name), column, may_split=False)
-    return replace(leaf, values=typed(leaf.values, Tensor(column.name, column, 0, wanted, ())))
+    return leaf, Tensor(column.name, column, 0, wanted, (None,) * len(leaf.offsets))
 
 
 def _examples(feed: Feed, batch: pa.RecordBatch) -> pa.Array:
@@ -97,8 +92,8 @@ def _examples(feed: Feed, batch: pa.RecordBatch) -> pa.Array:
         if feature is None:
             arrays[column.name] = batch.column(column.name)
             continue
-        leaf = _typed_leaf(batch, column, feature.type)
-        values, is_array = leaf.values, bool(leaf.offsets)
+        leaf, tensor = _planned(batch, column, feature.type)
+        values, is_array = typed(leaf.values, tensor), bool(leaf.offsets)
         arrays[feature.name] = (
             list_array(leaf.row_starts()[-1], values, leaf.present) if is_array else values
         )

@@ -3,12 +3,10 @@
 import hashlib
 import os
 import shutil
-import tempfile
 import uuid
 import weakref
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +14,7 @@ from pyarrow import fs
 
 from sparktfrecord.arguments import comma_separated
 from sparktfrecord.errors import ArgumentError, ModelError, PathError
-from sparktfrecord.files.locations import Location
+from sparktfrecord.files.locations import Location, private_folder
 from sparktfrecord.files.uris import Resolver
 from sparktfrecord.predict.keras_export import export_keras, load_keras, weights_digest
 from sparktfrecord.predict.signature import Signature, read_signature
@@ -89,7 +87,7 @@ def _keras_file(file: Location) -> Model:
 
 
 def _export(model: Any, key: str) -> Model:
-    folder = _workspace() / key
+    folder = private_folder() / key
     return Model(key, folder, export_keras(model, folder))
 
 
@@ -123,7 +121,7 @@ def _files_under(location: Location) -> Iterator[Location]:
 
 def _copied(files: list[Location], root: Location) -> tuple[str, Path]:
     """Copy files, so that a lazy table keeps its model even if they change."""
-    digest, draft = hashlib.sha256(), _workspace() / uuid.uuid4().hex
+    digest, draft = hashlib.sha256(), private_folder() / uuid.uuid4().hex
     for file in files:
         target = draft / file.relative_to(root)
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -133,17 +131,8 @@ def _copied(files: list[Location], root: Location) -> tuple[str, Path]:
                 digest.update(content)
                 copy.write(content)
     key = digest.hexdigest()[:24]
-    if (folder := _workspace() / key).exists():
+    if (folder := private_folder() / key).exists():
         shutil.rmtree(draft)
     else:
         draft.rename(folder)
     return key, folder
-
-
-def _workspace() -> Path:
-    return Path(_temporary_folder().name)
-
-
-@cache
-def _temporary_folder() -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(prefix="sparktfrecord-models-")

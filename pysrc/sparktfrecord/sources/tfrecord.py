@@ -49,6 +49,8 @@ class TFRecordSource(Source):
 
     shards: Sequence[Shard]
     skips_damage: bool = False
+    # Whether to pass over a file that has gone since it was listed.
+    skips_missing: bool = False
     # What a scan has already found to be damaged, if one covered every shard.
     skipped: Skipped | None = None
     # The name of one more column in batches, for each record as it is.
@@ -71,7 +73,8 @@ class TFRecordSource(Source):
         """If damage is passed over, it is counted in `skipped`."""
         decoder = Decoder(self.description)
         skipped = (skipped or Skipped()) if self.skips_damage else None
-        for run in read_runs(splits, skipped, batch_bytes):
+        present = (one for one in splits if not self.skips_missing or one.location.exists())
+        for run in read_runs(present, skipped, batch_bytes):
             with run.parsing(skipped) as unsound:
                 batches = self._decoded(decoder, run, 0, len(run.records), unsound)
             yield from batches

@@ -12,7 +12,7 @@ from pyspark import SparkFiles, TaskContext
 from pyspark.sql import SparkSession
 
 from sparktfrecord.errors import ArgumentError, ModelError
-from sparktfrecord.predict.job_task import Outcome, Scoring
+from sparktfrecord.predict.job import Outcome, Scoring
 from sparktfrecord.predict.model import Model
 from sparktfrecord.predict.runtime import OnGpus, Runner
 from sparktfrecord.predict.signature import Signature

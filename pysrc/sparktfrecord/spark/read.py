@@ -79,10 +79,9 @@ def spark_read_tfrecord(
             (source.skipped or scan(source.shards, workers, kind, (), True).skipped).report()
             source = replace(source, splits=splits_of(source.shards))
         tasks = source.tasks(workers.count, workers.max_task_bytes)
-        ignores_missing = is_on(resolver.hadoop, IGNORES_MISSING_FILES)
 
         # Spark serves equal plans from one cache entry, though the files may since have changed.
-        read = partial(_read_numbered, source, ignores_missing, tasks, uuid.uuid4())
+        read = partial(_read_numbered, source, tasks, uuid.uuid4())
         numbers = task_numbers(spark, len(tasks), _size_in_spark(source) // len(tasks))
         table = numbers.mapInArrow(read, spark_schema(source))
         if memory:
@@ -110,7 +109,7 @@ def open_for_spark(
     settings, patterns = resolver.hadoop, spelled_out(name_pattern)
     on_error = on_error or ("skip" if is_on(settings, IGNORES_CORRUPT_FILES) else "stop")
     shards = list_shards(locations := resolver.all(path))
-    if is_on(settings, IGNORES_MISSING_FILES):
+    if skips_missing := is_on(settings, IGNORES_MISSING_FILES):
         shards = [shard for shard in shards if not (shard.loss and shard.loss.is_gone)]
     if name_pattern != "*":
         shards = [
@@ -130,18 +129,11 @@ def open_for_spark(
         data_type = pa.string() if column.name in as_text else column.type
         return replace(column, type=nearest_spark_type(data_type, column.name))
 
-    return source.retyped(in_spark)
+    return replace(source.retyped(in_spark), skips_missing=skips_missing)
 
 
 def spark_schema(source: TFRecordSource) -> StructType:
     return StructType.fromJson(schema_to_spark(source.schema))
-
-
-def task_batches(
-    source: TFRecordSource, ignores_missing: bool, splits: list[Split]
-) -> Iterator[pa.RecordBatch]:
-    present = [split for split in splits if not ignores_missing or split.location.exists()]
-    return rebatch(source.read(present), BATCH_BYTES)
 
 
 def _size_in_spark(source: TFRecordSource) -> int:
@@ -158,11 +150,10 @@ def _is_plain(shard: Shard) -> bool:
 
 def _read_numbered(
     source: TFRecordSource,
-    ignores_missing: bool,
     tasks: list[list[Split]],
     nonce: uuid.UUID,
     batches: Iterable[pa.RecordBatch],
 ) -> Iterator[pa.RecordBatch]:
     for number in numbers_in(batches):
-        yield from task_batches(source, ignores_missing, tasks[number])
+        yield from rebatch(source.read(tasks[number]), BATCH_BYTES)
     after_task()

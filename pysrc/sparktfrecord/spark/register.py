@@ -2,16 +2,16 @@
 
 import json
 import uuid
-from pathlib import Path
 from typing import Any
 
 from pyspark.errors import AnalysisException
 from pyspark.sql import SparkSession
 
 from sparktfrecord.errors import SetupError
+from sparktfrecord.files.locations import private_folder
 from sparktfrecord.spark.failures import short_errors
 from sparktfrecord.spark.internals import is_classic, session_address
-from sparktfrecord.spark.session import prepare, private_folder
+from sparktfrecord.spark.session import prepare
 from sparktfrecord.spark.settings import session_settings
 from sparktfrecord.spark.versions import release
 
@@ -33,7 +33,7 @@ def spark_register_tfrecord(spark: SparkSession) -> None:
         bound: dict[str, Any] = {"registered_settings": session_settings(spark)}
         if is_classic(spark):
             # In a file, because Spark sends the source's class to the executors.
-            address = Path(private_folder().name, f"{uuid.uuid4().hex}.json")
+            address = private_folder() / f"{uuid.uuid4().hex}.json"
             address.write_text(json.dumps(session_address(spark)))
             bound["session_address"] = str(address)
         for name in ("tfrecord", "tfrecords"):

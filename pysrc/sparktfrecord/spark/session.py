@@ -3,7 +3,6 @@
 import hashlib
 import os
 import sys
-import tempfile
 import threading
 import weakref
 import zipfile
@@ -15,6 +14,7 @@ from typing import Any
 from pyspark.sql import SparkSession
 
 import sparktfrecord
+from sparktfrecord.files.locations import private_folder
 from sparktfrecord.spark.internals import is_classic, scala_context
 from sparktfrecord.spark.versions import check_spark_version
 
@@ -58,11 +58,6 @@ def _send_core(spark: SparkSession) -> None:
 
 
 @cache
-def private_folder() -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(prefix="sparktfrecord-")
-
-
-@cache
 def _core_archive() -> str:
     """Zip this package, so that executors need only the libraries it uses."""
     root = Path(sparktfrecord.__file__).resolve().parent
@@ -70,7 +65,7 @@ def _core_archive() -> str:
         path.relative_to(root.parent): path.read_bytes() for path in sorted(root.rglob("*.py"))
     }
     digest = hashlib.sha256(b"".join(sources.values())).hexdigest()[:12]
-    archive = Path(private_folder().name) / f"sparktfrecord-{digest}.zip"
+    archive = private_folder() / f"sparktfrecord-{digest}.zip"
     with zipfile.ZipFile(archive, "w") as zipped:
         for path, content in sources.items():
             zipped.writestr(zipfile.ZipInfo(path.as_posix()), content)

@@ -40,26 +40,23 @@ class TFRecordSource(DataSource):
     def schema(self) -> StructType:
         from sparktfrecord.spark.read import spark_schema
 
-        source = self._open(None, self._resolver())
+        source = self._open(None)
         self._scanned = {(one.location, one.size): one.split_points for one in source.shards}
         return spark_schema(source)
 
     def reader(self, schema: StructType) -> "_Reader":
         from sparktfrecord.files.splits import divide
-        from sparktfrecord.spark.settings import IGNORES_MISSING_FILES, is_on
         from sparktfrecord.tfrecord.listing import splits_of
 
-        resolver, scanned = self._resolver(), vars(self).get("_scanned", {})
-        source = self._open(schema, resolver)
+        source, scanned = self._open(schema), vars(self).get("_scanned", {})
         for shard in source.shards:
             shard.split_points = shard.split_points or scanned.get((shard.location, shard.size), ())
-        tasks = divide(splits_of(source.shards), pa.cpu_count(), _TASK_BYTES)
-        return _Reader(source, is_on(resolver.hadoop, IGNORES_MISSING_FILES), tasks)
+        return _Reader(source, divide(splits_of(source.shards), pa.cpu_count(), _TASK_BYTES))
 
-    def _open(self, schema: StructType | None, resolver: Any) -> Any:
+    def _open(self, schema: StructType | None) -> Any:
         from sparktfrecord.spark.read import open_for_spark
 
-        options = self.options
+        options, resolver = self.options, self._resolver()
         if "paths" in options:
             paths = json.loads(options["paths"]) + ([options["path"]] if "path" in options else [])
         else:
@@ -123,7 +120,6 @@ class TFRecordSource(DataSource):
 @dataclass
 class _Reader(DataSourceReader):
     source: Any
-    ignores_missing: bool
     tasks: list[Any]
 
     def partitions(self) -> Sequence[InputPartition]:
@@ -132,13 +128,15 @@ class _Reader(DataSourceReader):
     def read(self, partition: InputPartition) -> Iterator[pa.RecordBatch]:
         from pyspark.sql.pandas.types import to_arrow_schema
 
-        from sparktfrecord.spark.read import spark_schema, task_batches
+        from sparktfrecord.codec.batches import rebatch
+        from sparktfrecord.sources.source import BATCH_BYTES
+        from sparktfrecord.spark.read import spark_schema
 
         # Newer versions compare each batch with their own spelling of the schema, and need a zone.
         has_zone = "timezone" in inspect.signature(to_arrow_schema).parameters
         zone: Any = {"timezone": "UTC"} if has_zone else {}
         expected = to_arrow_schema(spark_schema(self.source), **zone)
-        for batch in task_batches(self.source, self.ignores_missing, self.tasks[partition.value]):
+        for batch in rebatch(self.source.read(self.tasks[partition.value]), BATCH_BYTES):
             yield batch if batch.schema == expected else batch.cast(expected)
 
 
