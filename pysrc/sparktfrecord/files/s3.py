@@ -1,6 +1,7 @@
 """S3's conditional upload, which pyarrow does not offer."""
 
 import os
+import ssl
 from functools import lru_cache
 from typing import Any
 
@@ -17,7 +18,7 @@ def put_if_absent(filesystem: fs.S3FileSystem, path: str, content: bytes) -> boo
     (options,) = filesystem.__reduce__()[1]
     client = _client(
         options["anonymous"],
-        os.environ.get("AWS_ENDPOINT_URL"),
+        frozenset(pair for pair in os.environ.items() if pair[0].startswith("AWS_")),
         *(options[name] or None for name in _CONNECTION),
     )
     from botocore.exceptions import BotoCoreError, ClientError
@@ -39,7 +40,7 @@ def put_if_absent(filesystem: fs.S3FileSystem, path: str, content: bytes) -> boo
 @lru_cache(8)
 def _client(
     is_anonymous: bool,
-    default_endpoint: str | None,
+    environment: frozenset[tuple[str, str]],
     access_key: str | None,
     secret_key: str | None,
     session_token: str | None,
@@ -47,6 +48,7 @@ def _client(
     endpoint: str | None,
     scheme: str,
 ) -> Any:
+    """Connect as Arrow does. A change in `environment` makes a new client."""
     try:
         import botocore.config
         import botocore.session
@@ -54,6 +56,7 @@ def _client(
         raise SetupError("Writing to S3 needs the Python module botocore. Install it.") from None
     config = botocore.config.Config(
         signature_version=botocore.UNSIGNED if is_anonymous else None,
+        proxies={},
         # Many servers that are not AWS's refuse the newer checksums.
         request_checksum_calculation="when_required",
     )
@@ -62,7 +65,8 @@ def _client(
     return botocore.session.get_session().create_client(
         "s3",
         region,
-        endpoint_url=endpoint or default_endpoint,
+        endpoint_url=endpoint,
+        verify=os.environ.get("AWS_CA_BUNDLE") or ssl.get_default_verify_paths().cafile,
         aws_access_key_id=access_key,
         aws_secret_access_key=secret_key,
         aws_session_token=session_token,

@@ -31,6 +31,7 @@ def refuse_logged_tables(
         for folder in enclosing
         for name in _LOGS
         if name in listings.get(folder, _LOGS)
+        and (name != _ICEBERG_LOG or folder in listings or folder / "data" in enclosing)
     ]
     verdicts = for_each(_is_log, logs, all(log.is_local for log in logs))
     for log, is_log in zip(logs, verdicts, strict=True):

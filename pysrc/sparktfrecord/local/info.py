@@ -13,7 +13,6 @@ from sparktfrecord.schema.types import type_name
 from sparktfrecord.sources.tfrecord import TFRecordSource, open_tfrecord
 from sparktfrecord.tfrecord.listing import Shard, compressions, list_shards, splits_of
 from sparktfrecord.tfrecord.scan import Scan, scan
-from sparktfrecord.tfrecord.transaction import Transaction
 
 _MOST_FEATURES_SHOWN = 50
 _BINARY_SCHEMA_SUFFIXES = (".pb", ".binpb")
@@ -137,10 +136,7 @@ def tfrecord_schema(path: Paths, file: PathLike | None = None) -> Any:
     schema = to_metadata(open_tfrecord(path).description)
     if file is not None:
         target = Resolver().one(file)
-        content = dump_metadata(schema, not target.name.endswith(_BINARY_SCHEMA_SUFFIXES))
-        with Transaction(target, is_folder=False) as transaction, transaction.turn() as names:
-            (transaction.staging / "schema").write_bytes(content)
-            transaction.commit_in_place({target.name: "schema"}, list({target.name} & set(names)))
+        target.write_bytes(dump_metadata(schema, not target.name.endswith(_BINARY_SCHEMA_SUFFIXES)))
     return schema
 
 

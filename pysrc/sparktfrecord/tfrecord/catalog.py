@@ -7,7 +7,7 @@ from pyarrow import fs
 from sparktfrecord.files.locations import Location
 from sparktfrecord.tfrecord.control import MANIFEST, control_file, file_tag, tag_of, write_of_shard
 from sparktfrecord.tfrecord.manifest import Contents, Manifest, UnusableManifest, load_manifest
-from sparktfrecord.tfrecord.snapshot import Snapshot, owners
+from sparktfrecord.tfrecord.snapshot import Snapshot, owners, walk
 from sparktfrecord.threads import for_each
 
 
@@ -64,8 +64,11 @@ class Catalog:
         return self._of(folder).retired
 
     def table_of(self, folder: Location) -> Location:
-        """Return the highest folder that has manifests and of which this one is a partition."""
-        return next((one for one in reversed([*owners(folder)]) if self.manifests(one)), folder)
+        """Return the highest folder with a partitioned write that this one is a partition of."""
+        for owner in reversed([*owners(folder)]):
+            if any(one.description.layout.partition_by for one in self.manifests(owner).values()):
+                return owner
+        return folder
 
     def entries(self, folder: Location) -> dict[str, fs.FileInfo]:
         """List a folder. Shards that have gone missing from it are there, as not found."""
@@ -119,17 +122,22 @@ class Catalog:
         if not missing:
             return []
         is_removed = self.snapshot.is_removed(folder)
-        # Names sort by time. A manifest with no `retires` cannot say that it made a partition
-        # anew, so that is taken as said if nothing older is left there.
-        oldest = min(filter(write_of_shard, present), default="")
-        cannot_say = any(one.manifest.retires is None for one in self.claims_on(folder / oldest))
+        # A manifest with no `retires` cannot say that it filled an emptied folder anew. That is
+        # taken as said if nothing older is left there.
+        left = [
+            file for file, _ in walk(folder, self.snapshot.entries) if write_of_shard(file.name)
+        ]
+        oldest = min(left, key=lambda file: file.name, default=None)
+        cannot_say = oldest and any(one.manifest.retires is None for one in self.claims_on(oldest))
+        renewal = oldest and cannot_say and write_of_shard(oldest.name)
 
-        def went_with_its_partition(name: str) -> bool:
-            is_older = name < oldest and write_of_shard(name) != write_of_shard(oldest)
+        def went_with_its_folder(name: str) -> bool:
             is_in_partition = expected[name].manifest_file.parent != folder
-            return is_in_partition and (is_removed or (cannot_say and is_older))
+            return (is_in_partition and is_removed) or (write_of_shard(name) or "") < (
+                renewal or ""
+            )
 
-        return [name for name in missing if not went_with_its_partition(name)]
+        return [name for name in missing if not went_with_its_folder(name)]
 
     def _of(self, folder: Location, tag: str = "") -> _Manifests:
         if folder not in self._writes:

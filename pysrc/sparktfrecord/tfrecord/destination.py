@@ -150,7 +150,7 @@ class Destination:
     @cached_property
     def _kept(self) -> list[Shard]:
         """The shards that will stand beside the new ones."""
-        if (not self._is_shared and self._table == self._folder) or not self._table.exists():
+        if self._table == self._folder and not (self._is_shared and self.has_data()):
             return []
         shards = shards_in(self._catalog, [self._table], may_be_empty=True)
         return [shard for shard in shards if not self._is_cleared(shard.location.parent)]
@@ -208,7 +208,9 @@ class Destination:
             is_renewed = folder in added_to and folder != manifest_folder
             return self._is_cleared(folder) or (is_renewed and self._snapshot.is_removed(folder))
 
-        retired, outdated = set(), set()
+        # `rm data/*` leaves the manifests behind.
+        outdated = set() if self.has_data() else set(self._catalog.manifests(self._folder))
+        retired = set()
         folders = {owner for one in added_to for owner in owners(one)}
         for folder in (one for one in folders if not self._is_cleared(one)):
             for file, manifest in self._catalog.manifests(folder).items():

@@ -22,7 +22,7 @@ _RUN_RECORDS = 1 << 16
 _SMALL_SHARE, _MAX_PIECES = 16, 256
 _BAD_LENGTH = "its length does not match its checksum"
 _TOO_LARGE = f"it claims more than {MAX_RECORD_BYTES:,} bytes, the limit for a record"
-_SKIP_REMEDY = 'Restore the file, or use on_error = "skip" to read what is sound.'
+_SKIP_REMEDY = 'Restore the file, or read what is sound with on_error = "skip" in read_tfrecord().'
 
 
 def read_runs(

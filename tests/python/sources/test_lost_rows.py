@@ -81,6 +81,15 @@ def test_spark_and_the_batch_job_see_lost_rows_too(loss, spark, tmp_path):
     assert (summary.inputs, summary.errors) == (6, lost)
 
 
+@pytest.mark.parametrize("mode", ["error", "ignore", "append", "overwrite"])
+def test_a_folder_that_was_emptied_by_hand_can_be_filled_anew(mode, tmp_path):
+    write_tfrecord({"x": [1]}, tmp_path)
+    shards(tmp_path)[0].unlink()
+    write_tfrecord({"x": ["a"]}, tmp_path, mode=mode)
+    assert column(tmp_path) == ["a"]
+    assert len(list(tmp_path.glob(".*"))) == 1
+
+
 def test_a_single_file_may_be_replaced_but_not_cut(tmp_path):
     write_tfrecord({"x": [1, 2, 3]}, file := tmp_path / "one.tfrecord")
     cut(file)

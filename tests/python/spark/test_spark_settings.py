@@ -83,6 +83,13 @@ def test_a_reading_option_that_we_cannot_honour_is_refused_by_name(option, sessi
         session.read.format("tfrecord").option(option, "true").load(days)
 
 
+def test_partition_by_is_refused_where_spark_would_not_pass_it_on(session, days):
+    writer = day_3(session).write.format("tfrecord").mode("overwrite").partitionBy("day")
+    with pytest.raises(Exception, match="partitioning"):
+        writer.option("partitionOverwriteMode", "dynamic").save(days)
+    assert column(days) == [1, 2, 3]
+
+
 def test_replace_where_is_refused_by_name(session, days):
     with pytest.raises(Exception, match="cannot honour the option replaceWhere"):
         overwriting(session).option("replaceWhere", "day = 3").save(days)

@@ -42,7 +42,9 @@ def test_version_1_reads_whole(name):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("name", ["partition-written-anew", "partition-overwritten"])
-def test_version_1_reads_whole_after_one_partition_was_replaced(name):
-    """Day 2 was removed and appended again, or overwritten through its own folder."""
+@pytest.mark.parametrize(
+    "name", ["partition-written-anew", "partition-overwritten", "folder-written-anew"]
+)
+def test_version_1_reads_whole_after_shards_were_replaced(name):
+    """Day 2 was removed and appended, or overwritten through its folder; or `rm *` came first."""
     assert read_tfrecord(STORED / "v1" / name).to_pydict() == {"day": [1, 2], "x": [1, 20]}
