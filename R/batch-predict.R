@@ -14,6 +14,8 @@
 #' @param input_file_format `"json"`, `"tfrecord"`, `"tfrecord_gzip"` or
 #'   `"parquet"`. By default the first file's bytes tell.
 #' @param output_file_format The format of the results.
+#' @param escape_formulas In CSV, put `'` before text that a spreadsheet would
+#'   run as a formula? Turn this off to join on keys such as `-abc`.
 #' @param key_columns Input columns to carry through to the results.
 #' @param num_gpus The GPUs to use; on Spark, that each task must have.
 #' @param framework Only `"tensorflow"`.
@@ -38,6 +40,7 @@ batch_predict <- function(input_file_patterns,
                           ...,
                           input_file_format = NULL,
                           output_file_format = c("json", "csv", "parquet"),
+                          escape_formulas = TRUE,
                           key_columns = NULL,
                           inputs = NULL,
                           signature_name = NULL,
@@ -54,6 +57,7 @@ batch_predict <- function(input_file_patterns,
   check_string(output_error_prefix, allow_null = TRUE)
   check_string(input_file_format, allow_null = TRUE)
   output_file_format <- check_choice(output_file_format)
+  check_bool(escape_formulas)
   check_character(key_columns, allow_null = TRUE)
   check_count(num_gpus)
   check_string(framework)
@@ -77,6 +81,7 @@ batch_predict <- function(input_file_patterns,
     output_result_prefix, output_error_prefix,
     input_file_format = input_file_format,
     output_file_format = output_file_format,
+    escape_formulas = escape_formulas,
     key_columns = key_columns, num_gpus = num_gpus, framework = framework,
     master = master, progress = progress, !!!options
   )

@@ -12,6 +12,7 @@ batch_predict(
   ...,
   input_file_format = NULL,
   output_file_format = c("json", "csv", "parquet"),
+  escape_formulas = TRUE,
   key_columns = NULL,
   inputs = NULL,
   signature_name = NULL,
@@ -40,6 +41,9 @@ of earlier ones.}
 \code{"parquet"}. By default the first file's bytes tell.}
 
 \item{output_file_format}{The format of the results.}
+
+\item{escape_formulas}{In CSV, put \verb{'} before text that a spreadsheet would
+run as a formula? Turn this off to join on keys such as \code{-abc}.}
 
 \item{key_columns}{Input columns to carry through to the results.}
 

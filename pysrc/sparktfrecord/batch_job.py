@@ -55,6 +55,7 @@ def batch_predict(
     *,
     input_file_format: str | None = None,
     output_file_format: str = "json",
+    escape_formulas: bool = True,
     key_columns: str | Iterable[str] | None = None,
     inputs: Inputs = None,
     signature_name: str | None = None,
@@ -79,6 +80,8 @@ def batch_predict(
         input_file_format: "json", "tfrecord", "tfrecord_gzip" or "parquet". By default the
             first file's bytes tell.
         output_file_format: "json", "csv" or "parquet".
+        escape_formulas: In CSV, put "'" before text that a spreadsheet would run as a formula.
+            Turn this off to join on keys that start with "-", "+", "=" or "@".
         key_columns: Input columns to carry through to the results.
         num_gpus: The GPUs to use; on Spark, that each task must have.
         framework: Only "tensorflow".
@@ -126,7 +129,13 @@ def batch_predict(
             raise ArgumentError("Inputs, results and errors would share files. Change a prefix.")
         with results, errors:
             scoring = Scoring(
-                source, given.keys, scorer, result_format, results.staging, errors.staging
+                source,
+                given.keys,
+                scorer,
+                result_format,
+                escape_formulas,
+                results.staging,
+                errors.staging,
             )
             outcomes = place.score(
                 scoring, model, num_gpus, source.tasks(place.count, _TASK_BYTES) or [[]]
@@ -166,7 +175,11 @@ def _published(
             f"All {failed:,} records failed, starting with {first} "
             f"See {errors.publish(staged_errors)[0]}."
         )
-    header = csv_header(scoring.schema) if scoring.result_format == CSV else None
+    header = (
+        csv_header(scoring.schema, scoring.escapes_formulas)
+        if scoring.result_format == CSV
+        else None
+    )
     result_files: list[str] = []
     # Inside the errors' commit, so that a failure leaves the old files of both.
     error_files = errors.publish(

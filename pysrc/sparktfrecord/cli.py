@@ -206,6 +206,9 @@ def predict(
             "output_file_format", "--outputFileFormat", help="json (the default), csv or parquet."
         ),
     ] = "json",
+    keeps_formulas: Annotated[
+        bool, flag("no_escape_formulas", help="In CSV, leave text such as -abc or =1+1 as it is.")
+    ] = False,
     keys: Annotated[
         str | None, flag("key_columns", help="Columns to carry to the results.")
     ] = None,
@@ -239,6 +242,7 @@ def predict(
         errors,
         input_file_format=input_format,
         output_file_format=output_format,
+        escape_formulas=not keeps_formulas,
         key_columns=comma_separated(keys),
         inputs=by_input.get("", by_input or None),
         signature_name=signature_name,

@@ -120,12 +120,22 @@ def typed(values: pa.Array, tensor: Tensor) -> pa.Array:
     try:
         if pa.types.is_boolean(wanted) and not values.cast(wanted).cast(values.type).equals(values):
             raise pa.ArrowInvalid("it is neither 0 nor 1")
-        return values.cast(wanted, safe=not pa.types.is_floating(wanted))
+        converted = values.cast(wanted, safe=not pa.types.is_floating(wanted))
+        if (values.type, wanted) == (pa.float64(), pa.float32()):
+            _refuse_overflow(values, converted)
+        return converted
     except pa.ArrowInvalid as error:
         raise DataLossError(
-            f'Column "{tensor.name}" holds a value that the model\'s {wanted} input would change: '
+            f'Column "{tensor.name}" holds a value that would change as {wanted}: '
             f"{error}. Round or rescale it."
         ) from None
+
+
+def _refuse_overflow(doubles: pa.Array, floats: pa.Array) -> None:
+    if np.isinf(fixed_width_values(floats, np.float32)).any():
+        overflowed = doubles.filter(pc.and_(pc.is_inf(floats), pc.is_finite(doubles)))
+        if len(overflowed):
+            raise pa.ArrowInvalid(f"{overflowed[0].as_py():g} would become infinite")
 
 
 def side_by_side(parts: list[np.ndarray]) -> np.ndarray:

@@ -58,7 +58,7 @@ def _chosen(signature: Signature, available: list[str], inputs: Any) -> dict[str
     listed = names("inputs", inputs)
     if len(ports) == 1:
         return {ports[0]: listed}
-    matches = [_match(port, listed) for port in ports]
+    matches = [match_name(port, listed) for port in ports]
     if None not in matches:
         return {port: (str(match),) for port, match in zip(ports, matches, strict=True)}
     if not signature.is_ordered or len(listed) != len(ports):
@@ -66,7 +66,7 @@ def _chosen(signature: Signature, available: list[str], inputs: Any) -> dict[str
     return {port: (column,) for port, column in zip(ports, listed, strict=True)}
 
 
-def _match(wanted: str, available: Iterable[str]) -> str | None:
+def match_name(wanted: str, available: Iterable[str]) -> str | None:
     """Find a name, or the one that differs only as Spark and TensorFlow respell names."""
 
     def plain(name: str) -> str:
@@ -77,7 +77,7 @@ def _match(wanted: str, available: Iterable[str]) -> str | None:
 
 
 def _feed(port: Port, chosen: tuple[str, ...] | None, schema: pa.Schema) -> Feed:
-    if chosen is None and (match := _match(port.name, schema.names)):
+    if chosen is None and (match := match_name(port.name, schema.names)):
         chosen = (match,)
     if chosen is None and not port.record_type:
         raise _Mismatch(f'No column is named "{port.name}".')
@@ -85,9 +85,9 @@ def _feed(port: Port, chosen: tuple[str, ...] | None, schema: pa.Schema) -> Feed
         raise _Mismatch(f"The table does not have exactly one column {quoted(absent)}.")
     columns = [Column(name, schema.field(name).type) for name in chosen or ()]
     if port.record_type:
-        is_serialized = [one.features[0].type for one in columns] == [pa.binary()] and not _match(
-            columns[0].name, [feature.name for feature in port.features]
-        )
+        is_serialized = [one.features[0].type for one in columns] == [
+            pa.binary()
+        ] and not match_name(columns[0].name, [feature.name for feature in port.features])
         if not is_serialized:
             usable = [Column(one.name, one.type) for one in schema if one.type != pa.null()]
             return _example_feed(port, columns or usable)
@@ -106,7 +106,7 @@ def _example_feed(port: Port, columns: list[Column]) -> Feed:
         owner = next((one for one in columns if feature.name in one.keys), None)
         if owner is not None and owner.keys != [owner.name]:
             used[owner] = None  # It is one of several features that the column flattens to.
-        elif match := _match(feature.name, by_name):
+        elif match := match_name(feature.name, by_name):
             _check_kind(by_name[match], feature.type)
             used[by_name[match]] = feature
         elif feature.is_required:

@@ -82,7 +82,7 @@ def _part(
 
 
 def _planned(batch: pa.RecordBatch, column: Column, wanted: pa.DataType) -> tuple[Leaf, Tensor]:
-    (leaf,) = flatten(batch.column(column.name), column, may_split=False)
+    (leaf,) = flatten(batch.column(column.name), column)
     return leaf, Tensor(column.name, column, 0, wanted, (None,) * len(leaf.offsets))
 
 

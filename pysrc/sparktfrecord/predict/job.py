@@ -37,6 +37,7 @@ class Scoring:
     keys: dict[str, str]
     scorer: Scorer
     result_format: str
+    escapes_formulas: bool
     result_staging: Location
     error_staging: Location
 
@@ -55,7 +56,9 @@ class Scoring:
             results.explained("write"),
             results.create() as result_file,
             pa.BufferedOutputStream(errors.create(), _ERROR_BUFFER_BYTES) as error_file,
-            result_writer(result_file, self.schema, self.result_format) as write,
+            result_writer(
+                result_file, self.schema, self.result_format, self.escapes_formulas
+            ) as write,
         ):
 
             def reject(source: str, position: int, reason: str) -> None:

@@ -10,6 +10,8 @@ from sparktfrecord.arguments import import_extra
 from sparktfrecord.errors import ModelError
 from sparktfrecord.predict.signature import Signature, read_signature
 
+_TRACE_NUMBER = re.compile(r"(__inference_\w*?|_true|_false|_body|_cond)_\d+")
+
 
 def load_keras(file: Path, source: str) -> Any:
     keras = import_extra("keras", "tensorflow")
@@ -23,54 +25,79 @@ def load_keras(file: Path, source: str) -> Any:
         ) from None
 
 
-def weights_digest(model: Any) -> str:
-    digest = hashlib.sha256()
-    for weights in model.get_weights():
-        digest.update(weights.tobytes())
+def state_digest(model: Any) -> str:
+    """Digest all that a prediction depends on: the traced graph, and the values that it holds."""
+    import tensorflow as tf
+
+    endpoint = _Endpoint(model)
+    traced = tf.function(endpoint.serve).get_concrete_function(*endpoint.specs)
+    digest, graph = hashlib.sha256(), traced.graph.as_graph_def()
+    # Each trace numbers its functions anew.
+    functions = sorted(_TRACE_NUMBER.sub(r"\1", str(one)) for one in graph.library.function)
+    digest.update(repr([_TRACE_NUMBER.sub(r"\1", str(graph.node)), functions]).encode())
+    for captured in traced.captured_inputs:
+        # A new vocabulary is a new table, with a new handle.
+        is_handle = captured.dtype == tf.resource
+        digest.update(
+            str(captured).encode() if is_handle else tf.io.serialize_tensor(captured).numpy()
+        )
+    for variable in traced.variables:
+        digest.update(tf.io.serialize_tensor(variable).numpy())
     return digest.hexdigest()
+
+
+class _Endpoint:
+    """A SavedModel respells names, so tensors are numbered there and named again afterwards."""
+
+    def __init__(self, model: Any) -> None:
+        import keras
+        import tensorflow as tf
+
+        try:
+            self.given = model.inputs if isinstance(model, keras.Sequential) else model.input
+        except (AttributeError, ValueError):
+            raise ModelError(
+                "The Keras model does not say what it takes. Build it from keras.Input(), or "
+                "export it with model.export() and pass that folder."
+            ) from None
+        tensors, self._model = keras.tree.flatten(self.given), model
+        self.specs = [
+            tf.TensorSpec(one.shape, one.dtype, f"input_{at:05}") for at, one in enumerate(tensors)
+        ]
+        is_named = _is_flat_dict(self.given)
+        self.input_names = sorted(self.given) if is_named else [one.name for one in tensors]
+        self.output_names: list[str] = []
+
+    def serve(self, *inputs: Any) -> dict[str, Any]:
+        import keras
+
+        is_single = len(inputs) == 1 and not isinstance(self.given, dict)
+        arranged = inputs[0] if is_single else keras.tree.pack_sequence_as(self.given, list(inputs))
+        outputs = self._model(arranged, training=False)
+        flat = keras.tree.flatten(outputs)
+        is_named = _is_flat_dict(outputs)
+        self.output_names = sorted(outputs) if is_named else _layer_names(self._model, len(flat))
+        return {f"output_{index:05}": output for index, output in enumerate(flat)}
 
 
 def export_keras(model: Any, folder: Path) -> Signature:
     import keras
-    import tensorflow as tf
 
-    try:
-        given = model.inputs if isinstance(model, keras.Sequential) else model.input
-    except (AttributeError, ValueError):
-        raise ModelError(
-            "The Keras model does not say what it takes. Build it from keras.Input(), or export "
-            "it with model.export() and pass that folder."
-        ) from None
-    tensors = keras.tree.flatten(given)
-    input_names = sorted(given) if _is_flat_dict(given) else [tensor.name for tensor in tensors]
-    output_names: list[str] = []
-
-    # A SavedModel respells names, so tensors are numbered there and named again below.
-    def serve(*inputs: Any) -> dict[str, Any]:
-        arranged = inputs[0] if len(tensors) == 1 and not isinstance(given, dict) else None
-        if arranged is None:
-            arranged = keras.tree.pack_sequence_as(given, list(inputs))
-        outputs = model(arranged, training=False)
-        flat = keras.tree.flatten(outputs)
-        output_names[:] = (
-            sorted(outputs) if _is_flat_dict(outputs) else _layer_names(model, len(flat))
-        )
-        return {f"output_{index:05}": output for index, output in enumerate(flat)}
-
+    endpoint = _Endpoint(model)
     archive = keras.export.ExportArchive()
     archive.track(model)
-    specs = [
-        tf.TensorSpec(one.shape, one.dtype, f"input_{at:05}") for at, one in enumerate(tensors)
-    ]
-    archive.add_endpoint("serving_default", serve, input_signature=specs)
+    archive.add_endpoint("serving_default", endpoint.serve, input_signature=endpoint.specs)
     archive.write_out(str(folder), verbose=False)
     signature = read_signature(folder, "the Keras model", ["serve"], None)
     inputs, outputs = (
         tuple(replace(port, name=name) for port, name in zip(ports, names, strict=True))
-        for ports, names in ((signature.inputs, input_names), (signature.outputs, output_names))
+        for ports, names in (
+            (signature.inputs, endpoint.input_names),
+            (signature.outputs, endpoint.output_names),
+        )
     )
     return replace(
-        signature, inputs=inputs, outputs=outputs, is_ordered=not isinstance(given, dict)
+        signature, inputs=inputs, outputs=outputs, is_ordered=not isinstance(endpoint.given, dict)
     )
 
 

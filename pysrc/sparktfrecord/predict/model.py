@@ -16,7 +16,7 @@ from sparktfrecord.arguments import comma_separated
 from sparktfrecord.errors import ArgumentError, ModelError, PathError
 from sparktfrecord.files.locations import Location, private_folder
 from sparktfrecord.files.uris import Resolver
-from sparktfrecord.predict.keras_export import export_keras, load_keras, weights_digest
+from sparktfrecord.predict.keras_export import export_keras, load_keras, state_digest
 from sparktfrecord.predict.signature import Signature, read_signature
 
 _GRAPH_FILES = {"saved_model.pb", "saved_model.pbtxt"}
@@ -70,9 +70,11 @@ def _live_keras(model: Any) -> Model:
             "`model` must be a SavedModel folder, a .keras file or a Keras model, not "
             f"{type(model).__module__}.{type(model).__name__}."
         )
-    digest = weights_digest(model)
+    digest = state_digest(model)
     if model not in _live or _live[model][0] != digest:
-        _live[model] = digest, _export(model, uuid.uuid4().hex)
+        _live[model] = digest, (export := _export(model, uuid.uuid4().hex))
+        # It goes once the model has changed or gone, and no job is using it.
+        weakref.finalize(export, shutil.rmtree, export.folder, ignore_errors=True)
     return _live[model][1]
 
 

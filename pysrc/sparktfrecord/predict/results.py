@@ -6,6 +6,7 @@ import io
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -29,13 +30,13 @@ _NUMBER = r"^[+-]?[0-9.]+$"
 
 @contextlib.contextmanager
 def result_writer(
-    file: pa.NativeFile, schema: pa.Schema, result_format: str
+    file: pa.NativeFile, schema: pa.Schema, result_format: str, escapes_formulas: bool
 ) -> Iterator[Callable[[pa.RecordBatch], object]]:
     if result_format == PARQUET:
         with pq.ParquetWriter(file, schema, write_page_checksum=True) as writer:
             yield writer.write_batch
     else:
-        render = json_lines if result_format == JSON else csv_rows
+        render = json_lines if result_format == JSON else partial(csv_rows, escapes_formulas)
         yield lambda batch: file.write(render(batch))
 
 
@@ -47,15 +48,19 @@ def json_lines(batch: pa.RecordBatch) -> memoryview:
     return content[offsets[0] : offsets[-1]].data
 
 
-def csv_rows(batch: pa.RecordBatch) -> bytes:
-    cells = pa.record_batch([_cells(column) for column in batch.columns], batch.schema.names)
+def csv_rows(escapes_formulas: bool, batch: pa.RecordBatch) -> bytes:
+    cells = pa.record_batch(
+        [_cells(column, escapes_formulas) for column in batch.columns], batch.schema.names
+    )
     text = io.BytesIO()
     pyarrow.csv.write_csv(cells, text, pyarrow.csv.WriteOptions(include_header=False))
     return text.getvalue()
 
 
-def csv_header(schema: pa.Schema) -> bytes:
-    return csv_rows(pa.record_batch([[name] for name in schema.names], schema.names))
+def csv_header(schema: pa.Schema, escapes_formulas: bool) -> bytes:
+    return csv_rows(
+        escapes_formulas, pa.record_batch([[name] for name in schema.names], schema.names)
+    )
 
 
 def json_values(values: pa.Array) -> pa.Array:
@@ -82,12 +87,14 @@ def _plain(value: Any) -> Any:
     return value.isoformat() if hasattr(value, "isoformat") else str(value)
 
 
-def _cells(values: pa.Array) -> pa.Array:
+def _cells(values: pa.Array, escapes_formulas: bool) -> pa.Array:
     if pa.types.is_nested(values.type) or values.type == pa.binary():
         return json_values(values)
     if values.type != pa.string() and not pa.types.is_dictionary(values.type):
         return values
     text = values.cast(pa.string())
+    if not escapes_formulas:
+        return text
     is_formula = pc.and_not(*(pc.match_substring_regex(text, one) for one in (_FORMULA, _NUMBER)))
     return pc.if_else(is_formula, pc.binary_join_element_wise("'", text, ""), text)
 

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from sparktfrecord.codec.buffers import list_array
+from sparktfrecord.codec.vectors import BatchTooLarge
 from sparktfrecord.errors import ModelError
 from sparktfrecord.predict.binding import Feed
 from sparktfrecord.predict.feeding import complete_rows, tensor_groups
@@ -39,6 +40,14 @@ class Scorer:
 
     def score(self, run: RunModel, batch: pa.RecordBatch) -> list[pa.Array]:
         """A row that lacks a value the model needs gets nulls."""
+        try:
+            return self._score(run, batch)
+        except BatchTooLarge:
+            halves = (batch[: len(batch) // 2], batch[len(batch) // 2 :])
+            pairs = zip(*(self.score(run, half) for half in halves), strict=True)
+            return [pa.concat_arrays(pair) for pair in pairs]
+
+    def _score(self, run: RunModel, batch: pa.RecordBatch) -> list[pa.Array]:
         present = complete_rows(self.feeds, batch)
         numbers = np.arange(len(batch)) if present is None else np.flatnonzero(present)
         if not len(numbers):

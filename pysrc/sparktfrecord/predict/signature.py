@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -107,11 +108,19 @@ def _port(name: str, info: Any, graph: Any) -> Port:
             f'The model\'s tensor "{name}" is not a dense batch of numbers or strings. '
             "Export a signature whose tensors all have a row for each example."
         )
-    if graph is not None and data_type == pa.binary():
-        for parser, nodes in _parsers_fed_by(info.name, graph):
-            record_type = "SequenceExample" if "Sequence" in parser.op else "Example"
-            return Port(name, info.name, data_type, shape, record_type, _features(parser, nodes))
-    return Port(name, info.name, data_type, shape)
+    is_text = graph is not None and data_type == pa.binary()
+    if not (parsers := list(_parsers_fed_by(info.name, graph)) if is_text else []):
+        return Port(name, info.name, data_type, shape)
+    record_type = (
+        "SequenceExample" if any("Sequence" in one.op for one, _ in parsers) else "Example"
+    )
+    wanted = [_features(*parser) for parser in parsers]
+    # If one parser does not show its features, every column must be offered.
+    features: dict[str, ExampleFeature] = {}
+    for feature in chain(*wanted) if all(wanted) else ():
+        if feature.is_required or feature.name not in features:
+            features[feature.name] = feature
+    return Port(name, info.name, data_type, shape, record_type, tuple(features.values()))
 
 
 def _node_name(reference: str) -> str:

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from sparktfrecord.arguments import names, quoted, require_known
 from sparktfrecord.codec.buffers import allocate_huge, list_array, offsets_from_lengths
-from sparktfrecord.errors import ArgumentError, RecordError, SchemaError
+from sparktfrecord.errors import ArgumentError, DataLossError, RecordError, SchemaError
 from sparktfrecord.files.locations import Location
 from sparktfrecord.files.splits import Split
 from sparktfrecord.files.uris import PathLike, Resolver
@@ -63,8 +63,19 @@ class SampleFiles:
                 raise RecordError(f"{name} has changed since the dataset was made. Make it again.")
             for position, column in enumerate(self.columns):
                 # Nulls become NaN, which is what pandas stored as null in the first place.
-                rows[start:end, position] = table[column].to_numpy()
+                rows[start:end, position] = self._as_floats(table[column], name, column)
         return list_array(offsets * len(self.columns), pa.array(values), None)
+
+    def _as_floats(self, values: pa.ChunkedArray, file: str, column: str) -> np.ndarray:
+        if pa.types.is_integer(values.type):
+            try:
+                values = values.cast(pa.from_numpy_dtype(self.dtype))
+            except pa.ArrowInvalid as error:
+                raise DataLossError(
+                    f'Column "{column}" of {file} holds a whole number that a float could change: '
+                    f"{error}. Leave it out of `file_values`, or rescale it."
+                ) from None
+        return np.asarray(values.to_numpy())
 
     def _read(self, file: Location) -> pa.Table:
         with open_parquet_file(file, is_small=True) as parquet:

@@ -202,20 +202,33 @@ def _flat(value: Any, item_type: pa.DataType) -> Any:
             raise TypeError
         return items
     numbers = np.ravel(value)
+    if numbers.dtype.kind == "U":
+        numbers = _times_as_numbers(pa.array(numbers))
     if numbers.dtype.kind not in "bif":
         raise TypeError
-    with np.errstate(invalid="ignore"):
-        converted = numbers.astype(item_type.to_pandas_dtype(), copy=False)
-    if item_type == pa.int64() and numbers.dtype.kind == "f" and (converted != numbers).any():
-        raise ValueError
-    return converted
+    if item_type == pa.int64() and numbers.dtype.kind == "f":
+        # One float in the array has made floats of all, and may have rounded a large integer.
+        items = np.array(value, object).ravel().tolist()
+        if any(item != int(item) for item in items):
+            raise ValueError
+        return [int(item) for item in items]
+    return numbers.astype(item_type.to_pandas_dtype(), copy=False)
+
+
+def _times_as_numbers(texts: pa.Array) -> np.ndarray:
+    """Take ISO dates as days and times as microseconds, as they are in records and tensors."""
+    for data_type in (pa.date32(), pa.timestamp("us", "UTC"), pa.timestamp("us")):
+        with contextlib.suppress(pa.ArrowInvalid):
+            return texts.cast(data_type).view(f"int{data_type.bit_width}").to_numpy()
+    raise TypeError
 
 
 def _key(values: list[Any], field: pa.Field) -> pa.Array:
     try:
         # Arrow itself would take 1.5 for the integer 1.
         found = pa.array(values)
-        if found.type == field.type or found.type == pa.null() or pa.types.is_floating(field.type):
+        is_widened = pa.types.is_integer(found.type) and pa.types.is_floating(field.type)
+        if found.type in (field.type, pa.null()) or is_widened:
             return found.cast(field.type)
     except (OverflowError, pa.ArrowException):
         pass

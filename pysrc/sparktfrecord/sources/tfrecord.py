@@ -31,7 +31,7 @@ from sparktfrecord.sources.source import (
     Source,
     isolating,
 )
-from sparktfrecord.sources.tfrecord_types import TypeFinder
+from sparktfrecord.sources.tfrecord_types import Inference, TypeFinder
 from sparktfrecord.tfrecord.listing import Shard, list_shards, splits_of
 from sparktfrecord.tfrecord.record_reader import read_runs
 from sparktfrecord.tfrecord.runs import Run, Skipped
@@ -164,9 +164,8 @@ def open_shards(
     on_error: str = "stop",
     resolver: Resolver | None = None,
     workers: Workers | None = None,
-    sample_records: int | None = None,
+    inference: Inference = "strict",
 ) -> TFRecordSource:
-    """With `sample_records`, types that must be inferred come from so many records only."""
     skips_damage = choice("on_error", on_error, ("stop", "skip"), {"error": "stop"}) == "skip"
     record_type = record_type and check_record_type(record_type)
     wanted = None if columns is None else names("columns", columns)
@@ -175,7 +174,7 @@ def open_shards(
         require_whole(shards)
     if not given and record_type != BYTE_ARRAY:
         require_manifests(shards, skips_damage)
-    finder = TypeFinder(shards, record_type, wanted, skips_damage, workers, sample_records)
+    finder = TypeFinder(shards, record_type, wanted, skips_damage, workers, inference)
     source = TFRecordSource(
         description=finder.with_partitions(finder.given(given) if given else finder.found(), given),
         splits=splits_of(shards),

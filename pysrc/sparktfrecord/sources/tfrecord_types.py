@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from typing import Literal
 
 import pyarrow as pa
 
@@ -23,8 +24,12 @@ from sparktfrecord.schema.merge import add_inferred, columns_at_odds, merge_writ
 from sparktfrecord.schema.profile import Description, Profile
 from sparktfrecord.tfrecord.listing import Shard, written_descriptions
 from sparktfrecord.tfrecord.runs import Skipped
-from sparktfrecord.tfrecord.scan import sample_survey, scan
+from sparktfrecord.tfrecord.scan import lenient_survey, scan
 from sparktfrecord.threads import Workers
+
+# Whether two kinds under one key are an error ("strict"), or the first one stands. A "sample" is
+# lenient too, and looks only at the first records.
+Inference = Literal["strict", "lenient", "sample"]
 
 
 class TypeFinder:
@@ -35,9 +40,9 @@ class TypeFinder:
         wanted: tuple[str, ...] | None,
         skips_damage: bool,
         workers: Workers | None,
-        sample_records: int | None,
+        inference: Inference,
     ) -> None:
-        self._shards, self._wanted, self._sample_records = shards, wanted, sample_records
+        self._shards, self._wanted, self._inference = shards, wanted, inference
         self._skips_damage, self._workers = skips_damage, workers
         self.skipped: Skipped | None = None
         parts = written_descriptions(shards)
@@ -121,8 +126,8 @@ class TypeFinder:
         return add_inferred(Description(layout, profiles, 0), inferred)
 
     def _infer(self, shards: list[Shard]) -> Description:
-        if self._sample_records:
-            return infer(sample_survey(shards, self._sample_records))
+        if self._inference != "strict":
+            return infer(lenient_survey(shards, is_whole=self._inference == "lenient"))
         only = None
         if self._wanted is not None:
             typed = self._written.layout.columns if self._written else ()

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import islice
+from itertools import islice, pairwise
 
 from sparktfrecord.codec.surveyor import Surveyor
 from sparktfrecord.files.splits import Split, divide, threads_for
@@ -16,6 +16,8 @@ from sparktfrecord.tfrecord.record_reader import read_runs
 from sparktfrecord.tfrecord.runs import Run, Skipped
 from sparktfrecord.tfrecord.shard_writer import SplitPoints
 from sparktfrecord.threads import Workers
+
+SAMPLE_RECORDS = 100
 
 
 @dataclass
@@ -51,12 +53,17 @@ def scan(
     return merged
 
 
-def sample_survey(shards: Sequence[Shard], records: int) -> Survey:
-    """Survey the first records only. A feature has the kind that it first had."""
+def lenient_survey(shards: Sequence[Shard], is_whole: bool) -> Survey:
+    """Survey all records, or only the first. A feature has the kind that it first had."""
     surveyor = Surveyor(read_feature_lists=True)
-    for run in islice(read_runs(splits_of(shards), Skipped()), 1):
-        for index in range(min(records, len(run.records))):
-            surveyor.add(run.records.slice(index, index + 1), partial(_file_of, run), [])
+    for number, run in enumerate(
+        islice(read_runs(splits_of(shards), Skipped()), None if is_whole else 1)
+    ):
+        # Within one call, kinds come in no order.
+        first = 0 if number else min(SAMPLE_RECORDS, len(run.records))
+        bounds = [*range(first + 1), *[len(run.records)] * is_whole]
+        for start, end in pairwise(bounds):
+            surveyor.add(run.records.slice(start, end), partial(_file_of, run), [])
     for feature in surveyor.survey.features.values():
         feature.kinds = dict(islice(feature.kinds.items(), 1))
     return surveyor.survey

@@ -10,6 +10,7 @@ import pyarrow as pa
 from sparktfrecord.codec.buffers import bytes_and_offsets
 from sparktfrecord.features.arrays import Columns, as_float32, as_matrix, as_numbers, one_array
 from sparktfrecord.features.plan import Plan, Tensor
+from sparktfrecord.schema.types import VECTOR
 from sparktfrecord.training.epoch import worthwhile_bytes
 
 # Past this, one more copy of a value costs more than handling it by itself.
@@ -21,6 +22,11 @@ _MAX_BLOCK_ROWS = 1 << 14
 class Bundles:
     def __init__(self, plan: Plan, batch_size: int) -> None:
         self.plan, row_bytes, features = plan, plan.source.row_bytes, plan.features
+        # A sparse vector takes next to no room until it is made dense, as doubles.
+        vectors = [
+            one for one in plan.tensors if one.column.type == VECTOR and not one.column.sparse
+        ]
+        row_bytes = max(row_bytes, sum(8 * math.prod(one.inner_shape) for one in vectors))
         # Stacking one array by itself keeps its shape.
         self.has_matrix = plan.stacks and not (len(features) == 1 and features[0].shape)
         self.has_large_values = row_bytes > _LARGE_VALUE_BYTES * len(plan.tensors)
