@@ -25,5 +25,6 @@ reference:
   - title: Inspect
     contents:
       - tfrecord_info
+      - tfrecord_stats
       - tfrecord_schema
       - tfrecord_sitrep

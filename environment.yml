@@ -10,6 +10,7 @@ dependencies:
   - tensorflow-cpu 2.19.1
   - keras 3.*
   - numba
+  - datasketches
   - pyarrow
   - python-isal
   - botocore

@@ -42,9 +42,12 @@ check_count <- function(x, arg = caller_arg(x), call = caller_env()) {
   check_that(is_valid, x, "a whole number or NULL", arg, call)
 }
 
+is_spark_table <- function(x) {
+  inherits(x, c("tbl_spark", "tbl_pyspark", "spark_jobj"))
+}
+
 check_spark_table <- function(x, arg = caller_arg(x), call = caller_env()) {
-  is_valid <- inherits(x, c("tbl_spark", "tbl_pyspark", "spark_jobj"))
-  check_that(is_valid, x, "a Spark table", arg, call)
+  check_that(is_spark_table(x), x, "a Spark table", arg, call)
 }
 
 check_connection <- function(x, arg = caller_arg(x), call = caller_env()) {

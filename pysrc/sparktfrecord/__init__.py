@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from sparktfrecord.spark.read import spark_read_tfrecord
     from sparktfrecord.spark.register import spark_register_tfrecord
     from sparktfrecord.spark.write import spark_write_tfrecord
+    from sparktfrecord.stats import tfrecord_stats
     from sparktfrecord.training.batches import parquet_batches, tfrecord_batches
     from sparktfrecord.training.dataset import tfrecord_dataset, tfrecord_spec
 
@@ -39,6 +40,7 @@ _MODULES = {
     "tfrecord_schema": "local.info",
     "tfrecord_sitrep": "sitrep",
     "tfrecord_spec": "training.dataset",
+    "tfrecord_stats": "stats",
     "write_tfrecord": "local.write",
 }
 
@@ -59,6 +61,7 @@ __all__ = [
     "tfrecord_schema",
     "tfrecord_sitrep",
     "tfrecord_spec",
+    "tfrecord_stats",
     "write_tfrecord",
 ]
 

@@ -12,6 +12,7 @@ import typer
 import sparktfrecord
 from sparktfrecord.arguments import comma_separated
 from sparktfrecord.errors import ArgumentError, SetupError, TFRecordError, TFRecordWarning
+from sparktfrecord.formatting import aligned, clipped
 
 EXIT_FAILED, EXIT_USAGE, EXIT_SETUP = 1, 2, 3
 _CELL_WIDTH = 40
@@ -94,14 +95,34 @@ def head(
         [name, *(cell for batch in batches for cell in json_values(batch[name]).to_pylist())]
         for name in table.column_names
     ]
-    cells = [[_clipped(cell) for cell in column] for column in cells]
-    widths = [max(map(len, column)) for column in cells]
-    for row in zip(*cells, strict=True):
-        typer.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+    cells = [[clipped(cell, _CELL_WIDTH) for cell in column] for column in cells]
+    for line in aligned(list(zip(*cells, strict=True))):
+        typer.echo(line)
 
 
-def _clipped(cell: str) -> str:
-    return cell if len(cell) <= _CELL_WIDTH else f"{cell[: _CELL_WIDTH - 3]}..."
+@command
+def stats(
+    paths: PathList,
+    columns: Columns = None,
+    compare_to: Annotated[str | None, option(help="Other files, to show drift from.")] = None,
+    output: Annotated[
+        str | None, option("-o", "--output", help="Save as TensorFlow Metadata; .pb is binary.")
+    ] = None,
+    schema: Schema = None,
+    on_error: OnError = "stop",
+    as_json: AsJson = False,
+) -> None:
+    """Sum up each feature of TFRecord or Parquet files."""
+    found = sparktfrecord.tfrecord_stats(
+        paths,
+        output,
+        columns=comma_separated(columns),
+        compare_to=compare_to,
+        schema=schema,
+        on_error=on_error,
+    )
+    figures = {"rows": found.rows, "features": found.table.to_pylist()}
+    typer.echo(json.dumps(figures) if as_json else found)
 
 
 @command

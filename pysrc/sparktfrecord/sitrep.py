@@ -19,6 +19,7 @@ _REQUIRED = ("numba", "pyarrow", "isal", "platformdirs", "tqdm")
 _OPTIONAL = {
     "pandas": "Spark",
     "botocore": "writing to S3",
+    "datasketches": "statistics",
     "tensorflow": "training and scoring",
     "tensorflow_metadata": "TensorFlow Metadata schemas",
 }

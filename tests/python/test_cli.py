@@ -121,8 +121,8 @@ def test_other_commands_import_neither_tensorflow_nor_spark(data, tmp_path):
         from sparktfrecord.cli import app
 
         data, target = sys.argv[1:]
-        for arguments in (["info"], ["head"], ["verify"], ["schema"], ["predict", "--help"]):
-            app([*arguments, data], standalone_mode=False)
+        for command in ("info", "stats", "head", "verify", "schema", "predict --help"):
+            app([*command.split(), data], standalone_mode=False)
         app(["convert", data, target], standalone_mode=False)
         assert not {"tensorflow", "pyspark"} & set(sys.modules)
     """

@@ -10,7 +10,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 CORE = ROOT / "pysrc" / "sparktfrecord"
 FILES = sorted(set(CORE.rglob("*.py")) - {CORE / "__init__.py", CORE / "__main__.py"})
-SHARED = {"arguments", "errors", "limits", "progress", "threads"}
+SHARED = {"arguments", "errors", "formatting", "limits", "progress", "threads"}
 ARROWS = {
     (upper, lower)
     for upper, lowers in re.findall(

@@ -50,5 +50,6 @@ test_that("a large table that is not cached is not broadcast", {
   write_tfrecord(data.frame(id = 1:150, text = strrep("x", 1e5)), path)
   spark_read_tfrecord(sc, "large", path, memory = FALSE)
   query <- "EXPLAIN SELECT * FROM range(1000000000000) JOIN large USING (id)"
-  expect_no_match(dplyr::collect(sparklyr::sdf_sql(sc, query))$plan, "Broadcast")
+  explained <- dplyr::collect(sparklyr::sdf_sql(sc, query))
+  expect_no_match(explained$plan, "Broadcast")
 })

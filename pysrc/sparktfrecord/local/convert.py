@@ -14,9 +14,8 @@ from sparktfrecord.files.locations import Location
 from sparktfrecord.files.uris import Resolver
 from sparktfrecord.local.write import write_tfrecord
 from sparktfrecord.schema.layout import Layout
-from sparktfrecord.sources.parquet import is_parquet, open_parquet
-from sparktfrecord.sources.source import Source
-from sparktfrecord.sources.tfrecord import open_shards
+from sparktfrecord.sources.formats import open_files
+from sparktfrecord.sources.parquet import is_parquet
 from sparktfrecord.tfrecord.listing import list_shards
 from sparktfrecord.tfrecord.transaction import Transaction
 from sparktfrecord.tfrecord.write_options import ERROR, IGNORE, OVERWRITE, check_mode
@@ -51,15 +50,9 @@ def convert_files(
     )
     if is_to_parquet and writing:
         raise ArgumentError(f"{quoted(list(writing))} applies only when writing TFRecord.")
-    if is_from_parquet:
-        if schema is not None or on_error != "stop":
-            raise ArgumentError("`schema` and `on_error` apply only when reading TFRecord.")
-        source: Source = open_parquet(shards)
-        source = source.select(columns or source.schema.names)
-    else:
-        source = open_shards(shards, schema, record_type, columns, on_error)
-        writing = _as_stored(source.description.layout) | writing
+    source = open_files(shards, schema, record_type, columns, on_error)
     layout = source.description.layout
+    writing = writing if is_from_parquet else _as_stored(layout) | writing
     rows = 0
 
     def counted() -> Iterator[pa.RecordBatch]:

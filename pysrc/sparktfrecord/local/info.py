@@ -7,6 +7,7 @@ from tqdm import tqdm
 
 from sparktfrecord.files.splits import threads_for
 from sparktfrecord.files.uris import PathLike, Paths, Resolver
+from sparktfrecord.formatting import aligned, percent
 from sparktfrecord.schema.layout import BYTE_ARRAY, Feature, check_record_type
 from sparktfrecord.schema.profile import Description, Extent
 from sparktfrecord.schema.types import type_name
@@ -15,7 +16,6 @@ from sparktfrecord.tfrecord.listing import Shard, compressions, list_shards, spl
 from sparktfrecord.tfrecord.scan import Scan, scan
 
 _MOST_FEATURES_SHOWN = 50
-_BINARY_SCHEMA_SUFFIXES = (".pb", ".binpb")
 
 
 @dataclass(frozen=True)
@@ -58,16 +58,11 @@ class Info:
             lines.append(f"Partitioned by {', '.join(self.partition_by)}")
         shown = self.features[:_MOST_FEATURES_SHOWN]
         rows = [("feature", "type", "shape", "missing")] * bool(shown)
-        rows += [(one.name, one.type, one.shape, _percent(one.missing)) for one in shown]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines += ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        rows += [(one.name, one.type, one.shape, percent(one.missing)) for one in shown]
+        lines += aligned(rows)
         if hidden := len(self.features) - len(shown):
             lines.append(f"... and {hidden:,} more features")
         return "\n".join(lines)
-
-
-def _percent(share: float) -> str:
-    return f"{share:.0%}" if share in (0, 1) else f"{min(max(share, 0.001), 0.999):.1%}"
 
 
 def tfrecord_info(path: Paths, record_type: str | None = None, *, on_error: str = "stop") -> Info:
@@ -131,12 +126,12 @@ def tfrecord_schema(path: Paths, file: PathLike | None = None) -> Any:
         A `tensorflow_metadata.proto.v0.schema_pb2.Schema`.
     """
     from sparktfrecord.features.metadata import to_metadata
-    from sparktfrecord.schema.metadata import dump_metadata
+    from sparktfrecord.schema.metadata import dump_metadata, is_text_name
 
     schema = to_metadata(open_tfrecord(path).description)
     if file is not None:
         target = Resolver().one(file)
-        target.write_bytes(dump_metadata(schema, not target.name.endswith(_BINARY_SCHEMA_SUFFIXES)))
+        target.write_bytes(dump_metadata(schema, is_text_name(target.name)))
     return schema
 
 

@@ -1,16 +1,16 @@
 """`read_tfrecord()`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
 
 from sparktfrecord.arguments import count
 from sparktfrecord.codec.batches import exact_batches
-from sparktfrecord.files.splits import Split, threads_for
+from sparktfrecord.files.splits import threads_for
 from sparktfrecord.files.uris import Paths
-from sparktfrecord.sources.tfrecord import TFRecordSource, open_tfrecord
-from sparktfrecord.tfrecord.runs import Skipped
+from sparktfrecord.sources.tfrecord import open_tfrecord
 
 
 def read_tfrecord(
@@ -45,17 +45,8 @@ def read_tfrecord(
     if batch_size is not None:
         batches = exact_batches(source.stream(n_max), batch_size)
         return pa.RecordBatchReader.from_batches(source.schema, batches)
-    batches = _all_batches(source) if n_max is None else source.stream(n_max)
-    return pa.Table.from_batches(batches, source.schema)
-
-
-def _all_batches(source: TFRecordSource) -> Iterator[pa.RecordBatch]:
-    def read(task: list[Split]) -> tuple[list[pa.RecordBatch], Skipped]:
-        own = Skipped()
-        return list(source.read(task, skipped=own)), own
-
-    workers, skipped = threads_for(source.splits), Skipped()
-    for batches, own in workers.map(read, source.tasks(workers.count, workers.max_task_bytes)):
-        skipped.add(own)
-        yield from batches
-    skipped.report()
+    if n_max is not None:
+        return pa.Table.from_batches(source.stream(n_max), source.schema)
+    workers = threads_for(source.splits)
+    parts: list[list[pa.RecordBatch]] = source.map_tasks(list, workers, workers.max_task_bytes)
+    return pa.Table.from_batches(chain.from_iterable(parts), source.schema)

@@ -12,7 +12,7 @@ import sparktfrecord
 from sparktfrecord.codec.buffers import bytes_and_offsets
 from sparktfrecord.local.info import tfrecord_info, tfrecord_schema
 from sparktfrecord.local.read import read_tfrecord
-from sparktfrecord.schema.types import VECTOR
+from sparktfrecord.schema.types import VECTOR, map_scalars
 
 Node = dict[str, Any]
 
@@ -53,6 +53,19 @@ def info(path: Any, **options: Any) -> Node:
 _FEATURE_COLUMNS = dict.fromkeys(["name", "type", "kind", "shape"], pa.string()) | {
     "missing": pa.float64()
 }
+
+
+def stats(*arguments: Any, **options: Any) -> Node:
+    found = sparktfrecord.tfrecord_stats(*arguments, **options)
+    # Counts are handier as doubles than as integer64.
+    as_doubles = pa.schema(
+        field.with_type(
+            map_scalars(field.type, lambda one: pa.float64() if one == pa.int64() else one)
+        )
+        for field in found.table.schema
+    )
+    table = _table(found.table.cast(as_doubles))
+    return {"rows": float(found.rows), "table": table, "text": repr(found), "python": found}
 
 
 def job_summary(*arguments: Any, **options: Any) -> Node:

@@ -25,6 +25,10 @@ _SCALAR_TYPES = {
 _TEXT_DOMAINS = ("domain", "string_domain", "natural_language_domain", "url_domain")
 
 
+def is_text_name(name: str) -> bool:
+    return not name.lower().endswith((".pb", ".binpb"))
+
+
 def dump_metadata(schema: Any, as_text: bool) -> bytes:
     if as_text:
         return bytes(text_format.MessageToString(schema, as_utf8=True).encode())

@@ -20,6 +20,7 @@ from sparktfrecord.errors import (
 from sparktfrecord.files.splits import Split, divide
 from sparktfrecord.schema.layout import Column
 from sparktfrecord.schema.profile import Description
+from sparktfrecord.threads import Workers
 
 Batches = Iterator[pa.RecordBatch]
 Shape = tuple[int | None, ...]
@@ -57,6 +58,13 @@ class Source(ABC):
     def stream(self, n_max: int | None = None) -> Batches:
         """Yield all the rows, or the first `n_max`."""
         return first_rows(self.read(self.splits), n_max)
+
+    def map_tasks(
+        self, function: Callable[[Batches], Result], workers: Workers, task_bytes: int
+    ) -> list[Result]:
+        """Return what `function` makes of each task's batches, in order."""
+        tasks = self.tasks(workers.count, task_bytes)
+        return workers.map(lambda task: function(self.read(task)), tasks)
 
     def read_located(
         self, splits: Sequence[Split], reject: Reject

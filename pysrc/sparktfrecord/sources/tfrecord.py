@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -27,6 +27,7 @@ from sparktfrecord.sources.source import (
     Batches,
     Locate,
     Reject,
+    Result,
     Shape,
     Source,
     isolating,
@@ -83,6 +84,17 @@ class TFRecordSource(Source):
         skipped = Skipped()
         yield from first_rows(self.read(self.splits, skipped=skipped), n_max)
         skipped.report()
+
+    def map_tasks(
+        self, function: Callable[[Batches], Result], workers: Workers, task_bytes: int
+    ) -> list[Result]:
+        tasks = [(task, Skipped()) for task in self.tasks(workers.count, task_bytes)]
+        results = workers.map(lambda task: function(self.read(task[0], skipped=task[1])), tasks)
+        skipped = Skipped()
+        for _, own in tasks:
+            skipped.add(own)
+        skipped.report()
+        return results
 
     def read_located(
         self, splits: Sequence[Split], reject: Reject

@@ -1,6 +1,7 @@
 """Running a function in each task of a Spark job, with progress and a clean cancel."""
 
 import contextlib
+import functools
 import gc
 import pickle
 import sys
@@ -29,6 +30,7 @@ Result = TypeVar("Result")
 
 _POLL_SECONDS = 0.2
 _CANCEL_POLLS = 150
+_MERGING_TASKS = 8
 # With this column, the planner counts 508 bytes for a row.
 _PADDING = f"STRUCT<{', '.join(f'b{number}: BINARY' for number in range(10))}>"
 _PADDED_ROW_BYTES = 508
@@ -60,6 +62,20 @@ class SparkWorkers(Workers):
             prepare(self._spark)
             rows = self.run(table.mapInArrow(partial(_as_row, function), _RESULTS).collect)
         return [pickle.loads(row[0]) for row in rows]
+
+    def reduce(
+        self,
+        table: DataFrame,
+        function: Callable[[Iterator[pa.RecordBatch]], Result],
+        merge: Callable[[Result, Result], Result],
+    ) -> Result | None:
+        """Merge what `function` gives for each partition: on executors, so that few come here."""
+        with short_errors():
+            prepare(self._spark)
+            results = table.mapInArrow(partial(_as_row, function), _RESULTS)
+            gathered = results.repartition(min(_MERGING_TASKS, self.count))
+        parts = self.map_partitions(gathered, lambda rows: _merged(merge, _unpickled(rows)))
+        return _merged(merge, (part for part in parts if part is not None))
 
     def run(self, action: Callable[[], Result]) -> Result:
         """Run a Spark action on another thread, so that this one can see an interrupt."""
@@ -140,6 +156,15 @@ def task_numbers(spark: SparkSession, count: int, task_bytes: int = 0) -> DataFr
 
 def numbers_in(batches: Iterable[pa.RecordBatch]) -> list[int]:
     return [number for batch in batches for number in batch.column(0).to_pylist()]
+
+
+def _unpickled(batches: Iterable[pa.RecordBatch]) -> Iterator[Any]:
+    return (pickle.loads(value.as_py()) for batch in batches for value in batch.column(0))
+
+
+def _merged(merge: Callable[[Result, Result], Result], parts: Iterator[Result]) -> Result | None:
+    first = next(parts, None)
+    return None if first is None else functools.reduce(merge, parts, first)
 
 
 def _run_numbered(

@@ -172,7 +172,9 @@ def test_we_give_parquets_rows_or_refuse(seed, spark, tmp_path):
         )
         inner, keys = "", partition_by
         if step and partition_by == ["a"] and pick.random() < 0.3:
-            inner, keys, part = "a=1", [], part.drop("a")
+            # drop() goes by the active session's letter case, and would take "A" along with "a".
+            key = "a" if "a" in part.columns else "A"
+            inner, keys, part = "a=1", [], part.select([c for c in part.columns if c != key])
         if step and partition_by and pick.random() < 0.15:
             for folder in (theirs, ours):
                 shutil.rmtree(folder / "a=2", ignore_errors=True)
