@@ -1,4 +1,4 @@
-"""Where the peers come from. Neither is in the project's environment."""
+"""Where the peers come from. None is in the project's environment."""
 
 import os
 import subprocess
@@ -10,6 +10,7 @@ from timing import CACHE
 CONNECTOR = "com.linkedin.spark.datasources.tfrecord.DefaultSource"
 CONNECTOR_PACKAGE = "com.linkedin.sparktfrecord:spark-tfrecord_2.13:0.7.0"
 TFX_BSL = "tfx-bsl==1.21.0"
+TFDV = "tensorflow-data-validation==1.16.1"
 
 
 @cache
@@ -23,6 +24,18 @@ def tfx_bsl_coders():
     from tfx_bsl.cc.tfx_bsl_extension import coders
 
     return coders
+
+
+def tfdv_python():
+    """TensorFlow Data Validation has no build for our Python, so it gets one of its own."""
+    folder = CACHE / TFDV
+    if not (folder / "complete").exists():
+        create = ["venv", "--quiet", "--clear", "--python", "3.11", folder]
+        install = ["pip", "install", "--quiet", "--system-certs", "--python", folder]
+        for arguments in (create, [*install, TFDV, "dill", "crcmod", "setuptools<81"]):
+            subprocess.run(["uv", *arguments], check=True, timeout=900)
+        (folder / "complete").touch()
+    return folder / "bin" / "python"
 
 
 def connector_setting():

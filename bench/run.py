@@ -20,6 +20,7 @@ USUAL = [
     "training_from_r",
     "predict",
     "beam_read",
+    "feature_stats",
     "floors",
 ]
 # These print tables of their own.
