@@ -81,7 +81,8 @@ def _summary(
     require_known("columns", columns, stored.names)
     chosen = pa.schema(map(stored.field, columns)) if columns else stored
     summary = Summary(layout_for(chosen).columns)
-    return summary.add_batches(batch.select(columns) if columns else batch for batch in batches)
+    selected = (batch.select(columns) if columns else batch for batch in batches)
+    return summary.add_batches(selected, pa.cpu_count())
 
 
 def _of_source(source: Source, progress: bool | None) -> Summary:

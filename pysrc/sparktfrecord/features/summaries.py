@@ -13,6 +13,7 @@ from sparktfrecord.codec.to_wire import as_int64
 from sparktfrecord.codec.vectors import BatchTooLarge
 from sparktfrecord.features.sketches import Counts, Numbers
 from sparktfrecord.schema.layout import Column, Feature, Kind
+from sparktfrecord.threads import Workers
 
 # Each batch has a fixed cost for each feature.
 _BATCH_BYTES = 16 << 20
@@ -89,12 +90,12 @@ class Summary:
             if not feature.is_marker
         }
 
-    def add_batches(self, batches: Iterable[pa.RecordBatch]) -> "Summary":
+    def add_batches(self, batches: Iterable[pa.RecordBatch], threads: int = 1) -> "Summary":
         for group in filled(rebatch(batches, _BATCH_BYTES), _BATCH_BYTES):
             for batch in joined(group):
                 self.rows += batch.num_rows
-                for array, column in zip(batch.columns, self._columns, strict=True):
-                    self._add_array(array, column)
+                columns = list(zip(batch.columns, self._columns, strict=True))
+                Workers(threads).map(lambda pair: self._add_array(*pair), columns)
         return self
 
     def add(self, other: "Summary") -> "Summary":
