@@ -89,7 +89,9 @@ class Location:
 
     def entries(self) -> list[fs.FileInfo]:
         """List a folder by name. One that does not exist is empty."""
-        with self.explained("list"):
+        found = []
+        # Arrow raises after all if the folder appears between its two looks.
+        with self.explained("list"), contextlib.suppress(FileNotFoundError):
             found = self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
         return sorted(found, key=lambda entry: entry.base_name)
 

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from pyarrow.fs import LocalFileSystem
 
 from models import scaling
 from oracle import column, example, write_records
@@ -48,6 +49,14 @@ def test_of_two_writes_that_create_one_path_one_fails(name, folder):
             failures = list(pool.map(write, [path] * 2, (0, 1)))
         assert failures.count(None) == 1, failures
         assert column(path) == [failures.index(None)]
+
+
+def test_a_folder_that_appears_while_it_is_listed_was_empty(tmp_path):
+    class Overtaken(LocalFileSystem):
+        def get_file_info(self, selector):
+            raise FileNotFoundError(2, selector.base_dir)
+
+    assert Location(Overtaken(), str(tmp_path)).entries() == []
 
 
 @pytest.mark.parametrize("name", ["folder", "one.tfrecord"])
