@@ -17,11 +17,13 @@
 #'   list. One array by itself keeps its shape.
 #' * `label_encoding`: `"index"` (from 0), `"one_hot"` or `"none"`. By default
 #'   text and factor labels are indexed.
-#' * `levels`: the label's values in the order they are numbered. By default a
-#'   factor's levels, or the sorted values. A dataset keeps its own as
-#'   `$levels`; pass those when validation data is in other files.
-#' * `fill`: what takes the place of a missing value. One value for the columns
-#'   whose type it fits, or a named list. A missing array of variable length is
+#' * `levels`: the label's values in the order they are numbered, or their
+#'   numbers by name, as in `c(cat = 0, dog = 3)`. By default a factor's levels,
+#'   or the sorted values. A dataset keeps its own as `$levels`; pass those when
+#'   validation data is in other files.
+#' * `fill`: what takes the place of a missing value, and of `NaN` outside
+#'   arrays. One value for the features whose type it fits, or a named list,
+#'   which may name a label or the weight. A missing array of variable length is
 #'   then empty.
 #' * `shapes`: shapes for flat arrays, such as `list(points = c(NA, 543, 3))`.
 #' * `pad`: for arrays of variable length, `"ragged"` (the default), `"longest"`
@@ -197,9 +199,17 @@ as_batch_options <- function(options) {
     })
   }
   if (!is.null(options[["levels"]])) {
-    options$levels <- as.list(unname(as.vector(options$levels)))
+    options$levels <- as_levels(options$levels)
   }
   options
+}
+
+as_levels <- function(x) {
+  numbers <- unlist(x)
+  if (is_named(x) && is.numeric(numbers)) {
+    return(as.list(numbers))
+  }
+  as.list(unname(as.vector(x)))
 }
 
 as_fill <- function(x) {

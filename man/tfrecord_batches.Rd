@@ -105,11 +105,13 @@ grow with the data. A missing value is an error unless \code{fill} is given.
 list. One array by itself keeps its shape.
 \item \code{label_encoding}: \code{"index"} (from 0), \code{"one_hot"} or \code{"none"}. By default
 text and factor labels are indexed.
-\item \code{levels}: the label's values in the order they are numbered. By default a
-factor's levels, or the sorted values. A dataset keeps its own as
-\verb{$levels}; pass those when validation data is in other files.
-\item \code{fill}: what takes the place of a missing value. One value for the columns
-whose type it fits, or a named list. A missing array of variable length is
+\item \code{levels}: the label's values in the order they are numbered, or their
+numbers by name, as in \code{c(cat = 0, dog = 3)}. By default a factor's levels,
+or the sorted values. A dataset keeps its own as \verb{$levels}; pass those when
+validation data is in other files.
+\item \code{fill}: what takes the place of a missing value, and of \code{NaN} outside
+arrays. One value for the features whose type it fits, or a named list,
+which may name a label or the weight. A missing array of variable length is
 then empty.
 \item \code{shapes}: shapes for flat arrays, such as \code{list(points = c(NA, 543, 3))}.
 \item \code{pad}: for arrays of variable length, \code{"ragged"} (the default), \code{"longest"}

@@ -3,6 +3,6 @@
 MAX_RECORD_BYTES = 1 << 30
 MAX_FEATURES = 100_000
 MAX_NESTING = 32
-# Past this many levels, a manifest keeps only the fact that the column is a factor.
+# Past this many levels, a manifest keeps only a factor's first ones.
 MAX_FACTOR_LEVELS = 100_000
 MAX_GLOB_ALTERNATIVES = 100_000

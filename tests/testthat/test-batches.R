@@ -46,6 +46,12 @@ test_that("options take R's spellings", {
   expect_equal(as.vector(batch[[1]]$gap), c(NaN, 1.5))
   expect_equal(as.vector(batch[[2]]), 1:0)
 
+  numbered <- tfrecord_batches(
+    path,
+    features = x, label = y, shuffle = FALSE, levels = c(a = 5, b = 2), pad = 1
+  )
+  expect_equal(as.vector(first_batch(numbered)[[2]]), c(5, 2))
+
   split <- tfrecord_batches(path, features = x, validation_split = 0.5)
   expect_equal(lengths(split), c(training = 1, validation = 1))
 })

@@ -94,7 +94,9 @@ def shaped_values(leaf: Leaf, tensor: Tensor) -> tuple[pa.Array, list[np.ndarray
         if tensor.fill is None and not (leaf.offsets and pa.types.is_floating(values.type)):
             raise null_in_array(tensor.name) if leaf.offsets else missing_value(tensor.name)
         values = values.fill_null(math.nan if tensor.fill is None else tensor.fill)
-    return values if tensor.levels is None else _indexed(values, tensor), splits
+    if tensor.fill is not None and not leaf.offsets and pa.types.is_floating(values.type):
+        values = pc.if_else(pc.is_nan(values), tensor.fill, values)
+    return values if tensor.levels is None else tensor.levels.numbers_of(values), splits
 
 
 def _check_sizes(sizes: np.ndarray, present: np.ndarray | None, tensor: Tensor, unit: int) -> None:
@@ -141,19 +143,6 @@ def _refuse_overflow(doubles: pa.Array, floats: pa.Array) -> None:
 def side_by_side(parts: list[np.ndarray]) -> np.ndarray:
     """Joining rows and then turning the matrix is several times quicker than joining columns."""
     return parts[0] if len(parts) == 1 else np.concatenate([part.T for part in parts]).T
-
-
-def _indexed(values: pa.Array, tensor: Tensor) -> pa.Array:
-    assert tensor.levels is not None
-    codes = pc.index_in(values, value_set=tensor.levels.cast(values.type))
-    if codes.null_count:
-        stranger = values.filter(codes.is_null())[0].as_py()
-        shown = stranger.decode(errors="replace") if isinstance(stranger, bytes) else stranger
-        raise SchemaError(
-            f'The label "{tensor.name}" has the value {shown!r}, which is not in `levels`. '
-            "Add it, or filter those rows out."
-        )
-    return codes.cast(pa.int64())
 
 
 def as_matrix(tensors: list[Tensor], columns: Columns, rows: int) -> np.ndarray:

@@ -22,7 +22,7 @@ class PlanOptions:
     weight: str | None = None
     stack: bool = False
     label_encoding: str | None = None
-    levels: Sequence[Any] | None = None
+    levels: Sequence[Any] | Mapping[Any, int] | None = None
     fill: Any = None
     shapes: Mapping[str, Sequence[int | None]] | None = None
     pad: Any = RAGGED

@@ -1,21 +1,19 @@
 """Deciding, before any row is read, the tensor that each chosen column becomes."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from sparktfrecord.arguments import names, quoted, require_known
-from sparktfrecord.errors import ArgumentError, DataLossError, SchemaError, TFRecordWarning
+from sparktfrecord.errors import ArgumentError, DataLossError, SchemaError
+from sparktfrecord.features.levels import Levels, note_levels
 from sparktfrecord.features.options import AS_STORED, ONE_HOT, RAGGED, PlanOptions, for_feature
 from sparktfrecord.schema.layout import Column, Feature, Kind
 from sparktfrecord.schema.types import VECTOR, is_wide_number
 from sparktfrecord.sources.source import Shape, Source
-
-# The levels last found for each label, to notice a validation set that would number them anew.
-_levels_found: dict[str, list[Any]] = {}
 
 
 @dataclass(frozen=True)
@@ -33,7 +31,7 @@ class Tensor:
     fill: pa.Scalar | None = None
     pad: str | int = RAGGED
     pad_value: Any = None
-    levels: pa.Array | None = None
+    levels: Levels | None = None
     is_one_hot: bool = False
     sparse_size: int | None = None
 
@@ -79,7 +77,7 @@ class Plan:
 def missing_value(name: str) -> DataLossError:
     return DataLossError(
         f'Column "{name}" has a missing value. Give `fill` a value of its type to take '
-        "that place, or filter those rows out."
+        "that place (for a label or a weight, by name), or filter those rows out."
     )
 
 
@@ -91,17 +89,20 @@ def make_plan(data: Preparable, options: PlanOptions) -> Plan:
         features = tuple(name for name in available if name not in labels + weights)
     for argument, chosen in (("features", features), ("label", labels), ("weight", weights)):
         require_known(argument, chosen, available)
+    features = tuple(name for name in features if name not in labels)
     if not features:
-        raise ArgumentError("`features` must choose at least one column.")
+        raise ArgumentError("`features` must choose at least one column that is not a label.")
     columns = list(dict.fromkeys(features + labels + weights))
     shaped = {name: shape for name in columns if (shape := options.shape_of(name))}
     stored = data.prepared(columns, shaped)
     planner = _Planner(source := stored.for_tensors(), options)
+    # A value given for all would invent labels and weights.
+    named_fill = options.fill if isinstance(options.fill, Mapping) else None
     plan = Plan(
         source,
-        planner.tensors(features),
-        [_as_label(tensor, stored, options) for tensor in planner.tensors(labels)],
-        planner.tensors(weights),
+        planner.tensors(features, options.fill),
+        [_as_label(tensor, stored, options) for tensor in planner.tensors(labels, named_fill)],
+        planner.tensors(weights, named_fill),
         options.stack,
     )
     _check(plan, options)
@@ -113,8 +114,15 @@ class _Planner:
         self._source, self._options = source, options
         self._columns = {column.name: column for column in source.description.layout.columns}
 
-    def tensors(self, chosen: Sequence[str]) -> list[Tensor]:
-        return [tensor for name in chosen for tensor in self._of_column(self._columns[name])]
+    def tensors(self, chosen: Sequence[str], fill: Any) -> list[Tensor]:
+        columns = [self._columns[name] for name in chosen]
+        return [self._filled(one, fill) for column in columns for one in self._of_column(column)]
+
+    def _filled(self, tensor: Tensor, setting: Any) -> Tensor:
+        fill = _scalar_for("fill", setting, tensor.name, tensor.type)
+        if fill is None and self._source.with_gaps & {tensor.name, tensor.feature.name}:
+            raise missing_value(tensor.name)
+        return tensor if fill is None else replace(tensor, fill=fill)
 
     def _of_column(self, column: Column) -> list[Tensor]:
         profile = self._source.description.profile
@@ -145,11 +153,8 @@ class _Planner:
         sizes = [*lengths, *[None] * feature.depth][: feature.depth]
         last_ragged = max((level for level, size in enumerate(sizes) if not size), default=-1)
         natural = tuple(None if level <= last_ragged else size for level, size in enumerate(sizes))
-        fill = _scalar_for("fill", options.fill, name, data_type)
-        if fill is None and self._source.with_gaps & {name, feature.name}:
-            raise missing_value(name)
         pad = options.pad_of(name)
-        tensor = Tensor(name, column, position, data_type, shape or natural, bool(shape), fill, pad)
+        tensor = Tensor(name, column, position, data_type, shape or natural, bool(shape), pad=pad)
         if isinstance(pad, int) and tensor.shape[:1] not in ((), (None,)):
             # A length given for all is for the variable arrays; one given by name is meant.
             is_meant = isinstance(options.pad, Mapping)
@@ -187,19 +192,8 @@ def _as_label(tensor: Tensor, source: Source, options: PlanOptions) -> Tensor:
         return tensor
     if options.levels is None and tensor.name != tensor.column.name:
         raise SchemaError(f'The label "{tensor.name}" lies inside a struct or map. Select it out.')
-    if options.levels is None:
-        levels = source.distinct(tensor.name)
-        if tensor.fill is not None and tensor.fill not in levels.cast(tensor.type):
-            levels = pa.concat_arrays([levels, pa.array([tensor.fill]).cast(levels.type)])
-        _note_levels(tensor.name, levels.to_pylist())
-    else:
-        levels = pa.array(list(options.levels))
-    try:
-        is_distinct = len(levels.cast(tensor.type).unique()) == len(levels)
-    except pa.ArrowException:
-        is_distinct = False
-    if not is_distinct:
-        raise ArgumentError(f'`levels` must be distinct values of the type of "{tensor.name}".')
+    given = _found_levels(tensor, source) if options.levels is None else options.levels
+    levels = Levels(tensor.name, given, tensor.type)
     pad_value = for_feature(options.pad_value, tensor.name)
     is_one_hot = options.label_encoding == ONE_HOT
     # Padding with 0 would pass for the first level.
@@ -207,16 +201,14 @@ def _as_label(tensor: Tensor, source: Source, options: PlanOptions) -> Tensor:
     return replace(tensor, levels=levels, is_one_hot=is_one_hot, pad_value=pad_value)
 
 
-def _note_levels(label: str, levels: list[Any]) -> None:
-    earlier, _levels_found[label] = _levels_found.get(label, levels), levels
-    numbers = {level: index for index, level in enumerate(earlier)}
-    if any(numbers.get(level, index) != index for index, level in enumerate(levels)):
-        warnings.warn(
-            f'The levels of "{label}" are numbered differently here than in an earlier dataset. '
-            "For a validation or test set, pass the training set's `levels`.",
-            TFRecordWarning,
-            stacklevel=6,
-        )
+def _found_levels(tensor: Tensor, source: Source) -> list[Any]:
+    found = source.distinct(tensor.name)
+    if pa.types.is_floating(found.type):  # NaN is a missing value, and no class.
+        found = found.filter(pc.invert(pc.is_nan(found)))
+    if tensor.fill is not None and tensor.fill not in found.cast(tensor.type):
+        found = pa.concat_arrays([found, pa.array([tensor.fill]).cast(found.type)])
+    note_levels(tensor.name, levels := found.to_pylist())
+    return cast(list[Any], levels)
 
 
 def _check(plan: Plan, options: PlanOptions) -> None:

@@ -102,14 +102,19 @@ class Source(ABC):
         while pa.types.is_list(data_type):
             data_type = data_type.value_type
         is_factor = pa.types.is_dictionary(data_type)
-        found = pa.array([], pa.string() if is_factor else data_type)
+        parts = [pa.array([], pa.string() if is_factor else data_type)]
+        unmerged = 0
         for batch in self.select([column]).stream():
             array = batch[0]
             while pa.types.is_nested(array.type):
                 array = array.flatten()
             values = array.dictionary if isinstance(array, pa.DictionaryArray) else array.unique()
-            found = pa.concat_arrays([found, values.cast(found.type)]).unique()
-        return found.drop_null() if is_factor else found.drop_null().sort()
+            parts.append(values.cast(parts[0].type))
+            # Merging for each batch would take quadratic time, and only at the end too much memory.
+            if (unmerged := unmerged + len(values)) > len(parts[0]):
+                parts, unmerged = [pa.chunked_array(parts).unique()], 0
+        found = pa.chunked_array(parts).unique().drop_null()
+        return found if is_factor else found.sort()
 
     # The rest serves training.
 

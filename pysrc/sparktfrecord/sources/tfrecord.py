@@ -19,6 +19,7 @@ from sparktfrecord.errors import RecordError, TFRecordWarning
 from sparktfrecord.files.partitions import FolderColumns
 from sparktfrecord.files.splits import Split
 from sparktfrecord.files.uris import Paths, Resolver
+from sparktfrecord.limits import MAX_FACTOR_LEVELS
 from sparktfrecord.schema.given import given_columns
 from sparktfrecord.schema.layout import BYTE_ARRAY, Column, Kind, check_record_type
 from sparktfrecord.schema.types import is_wide_number, map_scalars
@@ -128,9 +129,13 @@ class TFRecordSource(Source):
 
     def distinct(self, column: str) -> pa.Array:
         is_factor = pa.types.is_dictionary(self.schema.field(column).type)
-        if is_factor and all(shard.manifest for shard in self.shards):
-            return pa.array(self.description.profile(column).levels, pa.string())
-        return super().distinct(column)
+        if not is_factor or not all(shard.manifest for shard in self.shards):
+            return super().distinct(column)
+        known = pa.array(self.description.profile(column).levels, pa.string())
+        if len(known) < MAX_FACTOR_LEVELS:
+            return known
+        # A manifest keeps only the first levels. The rest are in the rows.
+        return pa.concat_arrays([known, super().distinct(column)[len(known) :].sort()])
 
     def prepared(self, columns: Sequence[str], shaped: Mapping[str, Shape]) -> Source:
         source, description = self.select(columns), self.description

@@ -42,7 +42,7 @@ def tfrecord_batches(
     Args:
         path: A file, a folder or a glob, or several.
         batch_size: Rows in a batch.
-        features: Column names. By default, all but the label and the weight.
+        features: Column names. By default, all but the weight. A label is never among them.
         label: A column name, or several for a dict of labels.
         shuffle: Mix files and rows anew each epoch. By default, only if there is a label.
         seed: Fixes the order of every epoch, and the validation split.
@@ -52,10 +52,12 @@ def tfrecord_batches(
         stack: Give the features as one float32 matrix instead of a dict. One array by itself
             keeps its shape.
         label_encoding: "index", "one_hot" or "none". By default text labels are indexed.
-        levels: The label's values in the order they are numbered. By default a factor's levels,
-            or the sorted values. A dataset keeps its own as `.levels`.
+        levels: The label's values in the order they are numbered, or a dict with the number of
+            each. By default a factor's levels, or the sorted values. A dataset keeps its own as
+            `.levels`.
         fill: What takes the place of a missing value, which is otherwise an error. One value
-            for the columns whose type it fits, or a dict by column. A missing array of
+            for the features whose type it fits, or a dict by column, which may name a label or
+            the weight. It takes the place of NaN too, but not inside arrays. A missing array of
             variable length is then empty.
         shapes: Shapes for flat arrays, by column, such as `{"points": (None, 543, 3)}`.
         pad: For arrays of variable length: "ragged" (the default), "longest" to pad to the
@@ -148,7 +150,7 @@ def _dataset(
             tf.data.experimental.AutoShardPolicy.OFF
         )
         dataset = dataset.with_options(settings)
-    levels = {one.name: one.levels.to_pylist() for one in plan.labels if one.levels is not None}
+    levels = {one.name: one.levels.given for one in plan.labels if one.levels is not None}
     dataset.levels = next(iter(levels.values()), None) if len(plan.labels) < 2 else levels
     # Here and not in `blocks`, which TensorFlow never lets go of.
     dataset._data = data

@@ -140,7 +140,7 @@ class Graph:
                 return tf.SparseTensor(places, part.values, [ragged.nrows(), tensor.sparse_size])
             part = ragged if tensor.pad == RAGGED else _padded(ragged, tensor)
         if tensor.is_one_hot and tensor.levels is not None:
-            return tf.one_hot(part, len(tensor.levels))
+            return tf.one_hot(part, tensor.levels.classes)
         return part
 
     def _structured(self, tensors: list[Any]) -> Any:

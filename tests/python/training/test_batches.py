@@ -27,14 +27,14 @@ from sparktfrecord import (
     write_tfrecord,
 )
 from sparktfrecord.errors import ArgumentError, DataLossError, SchemaError
-from sparktfrecord.features import plan
+from sparktfrecord.features import levels
 from sparktfrecord.schema.types import VECTOR
 from sparktfrecord.training.rows import Rows
 
 
 @pytest.fixture(autouse=True)
 def no_earlier_levels():
-    plan._levels_found.clear()
+    levels._found.clear()
 
 
 @pytest.fixture(params=["tfrecord", "parquet"])
@@ -136,6 +136,55 @@ def test_labels_are_numbered_the_same_in_training_and_validation(batches_of):
     with pytest.raises(tf.errors.OpError, match="'c', which is not in `levels`"):
         all_batches(other(label="y", levels=["a"]))
     assert all_batches(other(label="y", shuffle=False, label_encoding="none"))[0][1] == [b"c", b"a"]
+
+
+def test_levels_in_a_dict_keep_their_numbers(batches_of):
+    open_, numbers = batches_of({"x": [1, 2, 3], "y": ["b", "a", "c"]}), {"c": 0, "a": 3, "b": 0}
+    dataset = open_(label="y", shuffle=False, levels=numbers)
+    assert (dataset.levels, all_batches(dataset)[0][1]) == (numbers, [0, 3, 0])
+    one_hot = open_(label="y", shuffle=False, levels=numbers, label_encoding="one_hot")
+    assert all_batches(one_hot)[0][1] == [[1, 0, 0, 0], [0, 0, 0, 1], [1, 0, 0, 0]]
+    for wrong in (-1, 0.5, "b"):
+        with pytest.raises(ArgumentError, match="must be whole"):
+            open_(label="y", levels={"a": wrong})
+
+
+@pytest.mark.parametrize("is_factor", [False, True])
+def test_a_label_may_have_very_many_levels(batches_of, is_factor):
+    numbers = np.random.default_rng(0).permutation(150_000)
+    names = pa.array([f"item {number:06}" for number in range(len(numbers))])
+    labels = pa.DictionaryArray.from_arrays(numbers, names) if is_factor else names.take(numbers)
+    dataset = batches_of({"x": numbers, "y": labels}, 50_000)(50_000, label="y")
+    assert len(dataset.levels) == len(numbers)
+    for features, found in dataset:
+        named = pa.array(dataset.levels).take(found.numpy())
+        assert named == names.take(features["x"].numpy())
+
+
+def test_one_fill_value_leaves_labels_and_weights_alone(batches_of):
+    open_ = batches_of({"x": [None, 2], "y": [1, None], "w": [None, 1], "whole": [1, 1]})
+    with pytest.raises(DataLossError, match=r'"y" has a missing value.*by name'):
+        open_(features="x", label="y", fill=0)
+    with pytest.raises(DataLossError, match='"w" has a missing value'):
+        open_(features="x", label="whole", weight="w", fill=0)
+    fill = {"x": 7, "y": 8, "w": 9}
+    named = open_(features="x", label="y", weight="w", shuffle=False, fill=fill)
+    assert all_batches(named) == [({"x": [7, 2]}, [1, 8], [9, 1])]
+
+
+def test_fill_takes_the_place_of_nan_but_not_inside_arrays(batches_of):
+    values = pa.array([math.nan, None, 2], pa.float32())
+    arrays = pa.array([[math.nan], [1], [2]], pa.list_(pa.float32()))
+    open_ = batches_of({"a": values, "b": values, "array": arrays})
+    expected = {"a": [-1.0, -1.0, 2.0], "b": [-1.0, -1.0, 2.0], "array": arrays.to_pylist()}
+    assert comparable(all_batches(open_(fill=-1))) == comparable([expected])
+
+
+def test_a_label_is_never_a_feature(batches_of):
+    open_ = batches_of({"x": [1], "y": [2]})
+    assert all_batches(open_(features=["x", "y"], label="y")) == [({"x": [1]}, [2])]
+    with pytest.raises(ArgumentError, match="not a label"):
+        open_(features="y", label="y")
 
 
 def test_a_factor_label_follows_its_levels_and_numbers_can_be_one_hot(batches_of):
