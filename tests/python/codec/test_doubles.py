@@ -45,7 +45,8 @@ def test_rounding_that_blurs_a_column_is_refused(values, message, tmp_path):
 )
 def test_plain_rounding_passes(values, tmp_path):
     write_tfrecord({"x": values}, tmp_path)
-    assert column(tmp_path) == pytest.approx(values, rel=1e-7, nan_ok=True)
+    rounded = [None if value is None else float(np.float32(value)) for value in values]
+    assert repr(column(tmp_path)) == repr(rounded)
 
 
 def test_a_column_is_judged_over_all_its_batches(tmp_path):
