@@ -6,6 +6,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
+from oracle import example, write_records
 from sparktfrecord import read_tfrecord, tfrecord_info, write_tfrecord
 from sparktfrecord.errors import PathExistsError, SchemaError
 
@@ -51,8 +52,8 @@ def test_a_table_goes_through_beam_and_back(tmp_path):
 
 
 def test_select_takes_inferred_rows(tmp_path):
-    write_tfrecord({"Sepal.Length": [1, 2], "other": ["a", "b"]}, tmp_path)
-    next(tmp_path.glob(".*")).unlink()
+    records = [example(**{"Sepal.Length": [length], "other": [b"a"]}) for length in (1, 2)]
+    write_records(tmp_path / "iris.tfrecord", records)
     with pipeline() as root:
         rows = root | ReadExamples(tmp_path) | beam.Select("Sepal_Length")
         assert_that(rows | beam.Map(tuple), equal_to([(1,), (2,)]))

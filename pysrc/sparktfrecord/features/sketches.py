@@ -157,7 +157,8 @@ class Numbers:
         below, above = (
             values[ends.searchsorted(whole(places), "right")] for whole in (np.floor, np.ceil)
         )
-        found = below + (above - below) * (places - np.floor(places))
+        # Halved, since the gap between two finite doubles may not be finite.
+        found = 2 * (below / 2 + (above / 2 - below / 2) * (places - np.floor(places)))
         return np.select([shares == 0, shares == 1], [self.least, self.greatest], found)
 
     def _add_moments(

@@ -186,3 +186,8 @@ def test_the_command_prints_saves_and_compares(tmp_path):
     )
     found = json.loads(run(*compared, "--json"))
     assert (found["rows"], found["features"][0]["drift"]) == (2, pytest.approx(1 / 3))
+
+
+def test_quantiles_between_the_largest_doubles_are_finite():
+    (figures,) = tfrecord_stats({"x": [-1e308, 1e308]}).table.to_pylist()
+    assert (figures["p25"], figures["median"]) == (-5e307, 0)
