@@ -36,7 +36,7 @@ for line in sys.stdin:
 
 
 def main():
-    table = workloads.clicks(int(250_000 * SCALE), np.random.default_rng(0))
+    table = workloads.clicks(int(100_000 * SCALE), np.random.default_rng(0))
     folder = CACHE / "out"
     remove(folder)
     write_tfrecord(table, records := folder / "records")
