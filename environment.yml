@@ -9,6 +9,7 @@ dependencies:
   - pyspark 4.1.2
   - tensorflow-cpu 2.19.1
   - keras 3.*
+  - cloudpickle
   - numba
   - datasketches
   - pyarrow
@@ -35,6 +36,8 @@ dependencies:
   - pytest
   - pytest-timeout
   - polars
+  - pytorch-cpu
+  - jax
   - rpy2
   - moto
   - flask
@@ -47,6 +50,7 @@ dependencies:
   - mypy
   - r-testthat
   - r-withr
+  - r-nycflights13
   - r-callr
   - r-lintr
   - r-roxygen2

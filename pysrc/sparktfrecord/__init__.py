@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from sparktfrecord.local.info import tfrecord_info, tfrecord_schema
     from sparktfrecord.local.read import read_tfrecord
     from sparktfrecord.local.write import write_tfrecord
+    from sparktfrecord.predict.export import export_model
     from sparktfrecord.sitrep import tfrecord_sitrep
     from sparktfrecord.spark.batches import spark_batches
     from sparktfrecord.spark.predict import spark_tf_predict
@@ -23,10 +24,13 @@ if TYPE_CHECKING:
     from sparktfrecord.stats import tfrecord_stats
     from sparktfrecord.training.batches import parquet_batches, tfrecord_batches
     from sparktfrecord.training.dataset import tfrecord_dataset, tfrecord_spec
+    from sparktfrecord.training.keras_inputs import keras_inputs
 
 # Imported on first use, so that nobody waits for Spark or TensorFlow without needing them.
 _MODULES = {
     "batch_predict": "batch_job",
+    "export_model": "predict.export",
+    "keras_inputs": "training.keras_inputs",
     "parquet_batches": "training.batches",
     "read_tfrecord": "local.read",
     "spark_batches": "spark.batches",
@@ -48,6 +52,8 @@ __all__ = [
     "TFRecordError",
     "TFRecordWarning",
     "batch_predict",
+    "export_model",
+    "keras_inputs",
     "parquet_batches",
     "read_tfrecord",
     "spark_batches",

@@ -1,6 +1,7 @@
 """Checks of the arguments that several public functions share."""
 
 import importlib
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
 from types import ModuleType
@@ -50,6 +51,18 @@ def require_known(name: str, wanted: Iterable[str], available: Sequence[str]) ->
             f"`{name}` names {quoted(unknown)}, which the data does not have. "
             f"Its columns are {quoted(available)}."
         )
+
+
+def match_name(wanted: str, available: Iterable[str]) -> str | None:
+    """Find a name, or the one that differs only as Spark and TensorFlow respell names."""
+
+    def plain(name: str) -> str:
+        return re.sub(r"\W", "_", name.lower())
+
+    if wanted in (available := list(available)):
+        return wanted
+    alike = [name for name in available if plain(name) == plain(wanted)]
+    return alike[0] if len(alike) == 1 else None
 
 
 def quoted(items: Sequence[str], most: int = 12) -> str:

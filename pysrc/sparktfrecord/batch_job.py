@@ -12,22 +12,25 @@ import pyarrow as pa
 from sparktfrecord.arguments import choice, count, import_extra, names, quoted
 from sparktfrecord.errors import ArgumentError, RecordError, SchemaError
 from sparktfrecord.files.uris import PathLike, Paths, Resolver
-from sparktfrecord.predict.binding import Inputs, bind
-from sparktfrecord.predict.inputs import open_input
+from sparktfrecord.predict.binding import Inputs
+from sparktfrecord.predict.inputs import Input, open_input
 from sparktfrecord.predict.job import Outcome, Scoring
+from sparktfrecord.predict.matching import Matching
 from sparktfrecord.predict.model import Model, not_tensorflow, prepare_model
 from sparktfrecord.predict.results import (
     CSV,
     PARQUET,
     RESULT_FORMATS,
     RESULT_SUFFIXES,
+    TFRECORD,
     ShardedOutput,
     csv_header,
 )
 from sparktfrecord.predict.runtime import Runner
-from sparktfrecord.predict.scorer import Scorer
 from sparktfrecord.progress import progress_bar
-from sparktfrecord.tfrecord.listing import list_shards
+from sparktfrecord.schema.layout import Column
+from sparktfrecord.schema.types import is_wide_number
+from sparktfrecord.tfrecord.listing import Shard, list_shards
 from sparktfrecord.threads import Workers
 
 _TASK_BYTES = 512 << 20
@@ -58,9 +61,11 @@ def batch_predict(
     escape_formulas: bool = True,
     key_columns: str | Iterable[str] | None = None,
     inputs: Inputs = None,
+    plan: Any = None,
     signature_name: str | None = None,
     tags: str | Iterable[str] = "serve",
     batch_size: int | None = None,
+    op_libraries: str | Iterable[str] | None = None,
     num_gpus: int = 0,
     framework: str = "tensorflow",
     master: Any = None,
@@ -79,7 +84,7 @@ def batch_predict(
             only if there are any.
         input_file_format: "json", "tfrecord", "tfrecord_gzip" or "parquet". By default the
             first file's bytes tell.
-        output_file_format: "json", "csv" or "parquet".
+        output_file_format: "json", "csv", "parquet" or "tfrecord".
         escape_formulas: In CSV, put "'" before text that a spreadsheet would run as a formula.
             Turn this off to join on keys that start with "-", "+", "=" or "@".
         key_columns: Input columns to carry through to the results.
@@ -100,11 +105,14 @@ def batch_predict(
             _InProcess(progress) if master is None else _on_spark(master, num_gpus, progress, stack)
         )
         resolver = place.resolver
-        model = prepare_model(model_dir, tags, signature_name, resolver)
-        shards = list_shards(resolver.all(_split_patterns(input_file_patterns)))
-        given = open_input(shards, input_file_format, model.signature, inputs, keys)
-        feeds = bind(model.signature, given.schema, inputs)
-        scorer = Scorer(model.signature, feeds, batch_size, squeezes=result_format == PARQUET)
+        model = prepare_model(model_dir, tags, signature_name, resolver, op_libraries)
+        matching = Matching(model, plan, inputs, resolver)
+        given = open_input(
+            input_shards(input_file_patterns, resolver), input_file_format, matching, keys
+        )
+        scorer = matching.scorer(given.schema, batch_size, result_format in (PARQUET, TFRECORD))
+        if result_format == TFRECORD:
+            _refuse_rounded_keys(given)
         if clashes := [key for key in given.keys if key in scorer.schema.names]:
             raise SchemaError(f"The model has an output named as the key {quoted(clashes)} is.")
         stored = set(given.source.schema.names)
@@ -141,6 +149,20 @@ def batch_predict(
                 scoring, model, num_gpus, source.tasks(place.count, _TASK_BYTES) or [[]]
             )
             return _published(outcomes, scoring, results, errors, bool(output_error_prefix))
+
+
+def input_shards(patterns: Paths, resolver: Resolver) -> list[Shard]:
+    return list_shards(resolver.all(_split_patterns(patterns)))
+
+
+def _refuse_rounded_keys(given: Input) -> None:
+    for key, name in given.keys.items():
+        features = Column(key, given.source.schema.field(name).type).features
+        if any(is_wide_number(feature.type) for feature in features):
+            raise SchemaError(
+                f'The key "{key}" holds doubles or decimals, which TFRecord results would round. '
+                'Use a key of whole numbers or text, or the output format "parquet".'
+            )
 
 
 def _split_patterns(patterns: Paths) -> Paths:

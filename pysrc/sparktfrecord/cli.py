@@ -224,7 +224,9 @@ def predict(
     output_format: Annotated[
         str,
         flag(
-            "output_file_format", "--outputFileFormat", help="json (the default), csv or parquet."
+            "output_file_format",
+            "--outputFileFormat",
+            help="json (the default), csv, parquet or tfrecord.",
         ),
     ] = "json",
     keeps_formulas: Annotated[
@@ -235,6 +237,13 @@ def predict(
     ] = None,
     inputs: Annotated[
         list[str] | None, flag("inputs", help="COLUMN,... or, repeated, INPUT=COLUMN,...")
+    ] = None,
+    plan: Annotated[
+        str | None, flag("plan", help="A feature plan's file. By default the model's own, if any.")
+    ] = None,
+    has_no_plan: Annotated[bool, flag("no_plan", help="Pass over the model's own plan.")] = False,
+    op_libraries: Annotated[
+        str | None, flag("op_libraries", help="Modules or shared libraries with custom operations.")
     ] = None,
     signature_name: Annotated[
         str | None, flag("signature_name", help="By default the only one, or serving_default.")
@@ -254,6 +263,8 @@ def predict(
     as_json: AsJson = False,
 ) -> None:
     """Score files with a model. Takes the flags of Kubeflow batch-predict and of its component."""
+    if has_no_plan and plan:
+        raise ArgumentError("Give --plan or --no-plan, and not both.")
     pairs = [text.rpartition("=") for text in inputs or ()]
     by_input: Any = {name: comma_separated(columns) for name, _, columns in pairs}
     summary = sparktfrecord.batch_predict(
@@ -266,6 +277,8 @@ def predict(
         escape_formulas=not keeps_formulas,
         key_columns=comma_separated(keys),
         inputs=by_input.get("", by_input or None),
+        plan=False if has_no_plan else plan,
+        op_libraries=comma_separated(op_libraries),
         signature_name=signature_name,
         tags=tags,
         batch_size=batch_size,

@@ -114,7 +114,7 @@ class Prefetch(Generic[Item]):
 
 def prefetched_map(
     function: Callable[[Item], Result], items: Generator[Item, None, None], threads: int
-) -> Iterator[Result]:
+) -> Generator[Result, None, None]:
     """Apply `function` to several items at once, and yield the results in order."""
 
     def submitted() -> Iterator[Future[Result]]:

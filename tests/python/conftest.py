@@ -2,6 +2,8 @@ import os
 import sys
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import sparktfrecord  # noqa: F401 (before TensorFlow)
@@ -18,6 +20,15 @@ os.environ |= {
 }
 
 ROOT = Path(__file__).resolve().parents[2]
+
+
+@pytest.fixture(autouse=True)
+def no_earlier_batches():
+    """Later batches and live models are compared with those that the process has made."""
+    from sparktfrecord.features import history, levels
+
+    history.made.clear()
+    levels._found.clear()
 
 
 @pytest.fixture
@@ -86,3 +97,23 @@ def s3_endpoint():
         endpoint = f"http://127.0.0.1:{port}"
         fs.S3FileSystem(endpoint_override=endpoint, allow_bucket_creation=True).create_dir("bucket")
         yield endpoint
+
+
+@pytest.fixture(params=["tfrecord", "parquet"])
+def batches_of(request, tmp_path):
+    """Store a table, in files of `rows_per_file`, and return a function that opens it."""
+    from sparktfrecord import parquet_batches, tfrecord_batches, write_tfrecord
+
+    folders = (tmp_path / str(index) for index in range(100))
+
+    def store(columns, rows_per_file=10**9):
+        table, folder = pa.table(columns), next(folders)
+        if request.param == "tfrecord":
+            write_tfrecord(table, folder, max_records_per_file=rows_per_file)
+            return lambda *given, **options: tfrecord_batches(folder, *given, **options)
+        folder.mkdir()
+        for start in range(0, max(1, table.num_rows), rows_per_file):
+            pq.write_table(table.slice(start, rows_per_file), folder / f"{start:09}.parquet")
+        return lambda *given, **options: parquet_batches(folder, *given, **options)
+
+    return store

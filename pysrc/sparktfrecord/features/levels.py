@@ -5,9 +5,12 @@ from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from sparktfrecord.errors import ArgumentError, SchemaError, TFRecordWarning
+from sparktfrecord.features.values import as_tensor_values
+from sparktfrecord.features.vocabulary import Lookup
 
 # The levels last found for each label, to notice a validation set that would number them anew.
 _found: dict[str, list[Any]] = {}
@@ -25,27 +28,24 @@ class Levels:
         if not all(isinstance(one, Real) and one % 1 == 0 and not one < 0 for one in numbers):
             raise ArgumentError("The numbers in `levels` must be whole, and 0 or more.")
         try:
-            values = pa.array(list(self.given)).cast(data_type).to_pylist()
+            values = as_tensor_values(pa.array(list(self.given)), data_type)
         except pa.ArrowException:
-            values = []
-        if len(set(values)) != len(numbers):
+            values = pa.array([], data_type)
+        if len(values.drop_null().unique()) != len(numbers):
             raise ArgumentError(f'`levels` must be distinct values of the type of "{label}".')
-        # Arrow's own look-up would hash every level again for each batch.
-        self._numbers = dict(zip(values, map(int, numbers), strict=True))
-        self.classes = int(max(numbers, default=-1)) + 1
+        self.lookup, self.numbers = Lookup(values), np.array(numbers, np.int64)
+        self.classes = int(self.numbers.max(initial=-1)) + 1
 
-    def numbers_of(self, values: pa.Array) -> pa.Array:
-        encoded = values.dictionary_encode()
-        try:
-            numbers = [self._numbers[value] for value in encoded.dictionary.to_pylist()]
-        except KeyError as error:
-            (stranger,) = error.args
+    def numbers_of(self, values: pa.Array) -> np.ndarray:
+        positions = self.lookup.positions(values)
+        if positions.min(initial=0) < 0:
+            stranger = values[int(positions.argmin())].as_py()
             shown = stranger.decode(errors="replace") if isinstance(stranger, bytes) else stranger
             raise SchemaError(
                 f'The label "{self.label}" has the value {shown!r}, which is not in `levels`. '
                 "Add it, or filter those rows out."
-            ) from None
-        return pa.array(numbers, pa.int64()).take(encoded.indices)
+            )
+        return self.numbers[positions]
 
 
 def note_levels(label: str, levels: list[Any]) -> None:
@@ -54,7 +54,7 @@ def note_levels(label: str, levels: list[Any]) -> None:
     if any(numbers.get(level, index) != index for index, level in enumerate(levels)):
         warnings.warn(
             f'The levels of "{label}" are numbered differently here than in an earlier dataset. '
-            "For a validation or test set, pass the training set's `levels`.",
+            "For a validation or test set, pass the training set as `plan`, or its `levels`.",
             TFRecordWarning,
             stacklevel=7,
         )

@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from sparktfrecord.features.parsing import parsed_tensors
-from sparktfrecord.features.plan import Tensor
+from sparktfrecord.features.tensors import Tensor
 from sparktfrecord.schema.layout import Feature, Kind
 from sparktfrecord.schema.metadata import SEQUENCE, TYPE_TAG, in_arrays, schema_pb2
 from sparktfrecord.schema.profile import Description

@@ -1,7 +1,7 @@
 """The tensors that TensorFlow's own parser makes of records, for parse specs and TFX's schemas."""
 
 from sparktfrecord.errors import SchemaError
-from sparktfrecord.features.plan import Tensor, tensor_type
+from sparktfrecord.features.tensors import Tensor, tensor_type
 from sparktfrecord.schema.layout import BYTE_ARRAY, SEQUENCE_EXAMPLE, Column
 from sparktfrecord.schema.profile import Description
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from datasketches import frequent_items_error_type, frequent_strings_sketch, kll_doubles_sketch
 
-from sparktfrecord.codec.buffers import bytes_and_offsets
-from sparktfrecord.codec.kernels.hashes import hash_bytes, hash_words
+from sparktfrecord.codec.kernels.hashes import hash_words
+from sparktfrecord.features.vocabulary import hashed
 
 # With up to this many distinct values, counts and quantiles are exact.
 EXACT_VALUES = 1000
@@ -49,10 +50,7 @@ class Counts:
         """Only text is counted by value, and only if it is short."""
         if is_text:
             values, counts = pc.value_counts(values).flatten()
-        content, offsets = bytes_and_offsets(values)
-        # Numba would compile a second kernel for writable input.
-        content.flags.writeable = offsets.flags.writeable = False
-        hash_bytes(content, offsets, hashes := np.empty(len(values), np.int64))
+        _, offsets, hashes = hashed(values)
         self._keep(hashes.view(np.uint64))
         if is_text:
             counts = np.where(np.diff(offsets) <= _LONGEST_COUNTED_BYTES, counts.to_numpy(), 0)
@@ -98,12 +96,41 @@ class Counts:
             self._frequent.update(value, count)
 
 
+@dataclass
+class Moments:
+    """Of one series of numbers, or as arrays of each column of a matrix."""
+
+    count: Any = 0
+    mean: Any = 0.0
+    # About the mean, so that no digits are lost to a large offset.
+    squares: Any = 0.0
+
+    @staticmethod
+    def of(numbers: np.ndarray) -> "Moments":
+        """A series must be finite. In a matrix, what is not is left out."""
+        if not len(numbers):
+            return Moments()
+        with np.errstate(over="ignore", invalid="ignore"):
+            if numbers.ndim == 1:
+                mean = float(numbers.mean())
+                return Moments(len(numbers), mean, float(np.square(numbers - mean).sum()))
+            count = (is_finite := np.isfinite(numbers)).sum(0)
+            means = numbers.sum(0, where=is_finite) / np.maximum(count, 1)
+            return Moments(count, means, np.square(numbers - means).sum(0, where=is_finite))
+
+    def add(self, other: "Moments") -> None:
+        total = self.count + other.count
+        with np.errstate(over="ignore", invalid="ignore"):
+            share, shift = other.count / (total + (total == 0)), other.mean - self.mean
+            self.squares = self.squares + other.squares + shift * (shift * self.count * share)
+            self.count, self.mean = total, self.mean + shift * share
+
+
 class Numbers:
     """The moments, the bounds and the quantiles of finite numbers."""
 
     def __init__(self) -> None:
-        self.count = self.zeros = 0
-        self.mean = self._squares = 0.0
+        self.zeros, self._moments = 0, Moments()
         self.least, self.greatest = math.inf, -math.inf
         self.counts = Counts()
         self._quantiles = kll_doubles_sketch(_QUANTILE_SIZE)
@@ -114,6 +141,14 @@ class Numbers:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _quantiles=kll_doubles_sketch.deserialize(state["_quantiles"]))
 
+    @property
+    def count(self) -> int:
+        return int(self._moments.count)
+
+    @property
+    def mean(self) -> float:
+        return float(self._moments.mean)
+
     def add_sorted(self, ordered: np.ndarray) -> None:
         """Sorted, values show their repeats, and go into the sketch four times as fast."""
         if not len(ordered):
@@ -123,21 +158,18 @@ class Numbers:
         self.zeros += int(ordered.searchsorted(0, "right") - ordered.searchsorted(0))
         floats = ordered.astype(np.float64, copy=False)
         self._quantiles.update(floats)
-        with np.errstate(over="ignore", invalid="ignore"):
-            mean = float(floats.mean())
-            squares = float(np.square(floats - mean).sum())
-        self._add_moments(len(floats), mean, squares, float(floats[0]), float(floats[-1]))
+        self._add_moments(Moments.of(floats), float(floats[0]), float(floats[-1]))
 
     def add(self, other: "Numbers") -> None:
         if other.count:
             self.zeros += other.zeros
             self.counts.add(other.counts)
             self._quantiles.merge(other._quantiles)
-            self._add_moments(other.count, other.mean, other._squares, other.least, other.greatest)
+            self._add_moments(other._moments, other.least, other.greatest)
 
     def deviation(self, lost_degrees: int = 1) -> float | None:
         degrees = self.count - lost_degrees
-        return math.sqrt(self._squares / degrees) if degrees > 0 else None
+        return math.sqrt(self._moments.squares / degrees) if degrees > 0 else None
 
     def distribution(self) -> tuple[np.ndarray, np.ndarray]:
         """Return values in order, and how many each stands for."""
@@ -161,14 +193,8 @@ class Numbers:
         found = 2 * (below / 2 + (above / 2 - below / 2) * (places - np.floor(places)))
         return np.select([shares == 0, shares == 1], [self.least, self.greatest], found)
 
-    def _add_moments(
-        self, count: int, mean: float, squares: float, least: float, greatest: float
-    ) -> None:
-        """Sums of squares about each part's own mean lose no digits to a large offset."""
-        share, shift = count / (self.count + count), mean - self.mean
-        self._squares += squares + shift * (shift * self.count * share)
-        self.mean += shift * share
-        self.count += count
+    def _add_moments(self, moments: Moments, least: float, greatest: float) -> None:
+        self._moments.add(moments)
         self.least, self.greatest = min(self.least, least), max(self.greatest, greatest)
 
 

@@ -1,16 +1,16 @@
 """Matching a table's columns to a model's inputs, before any row is read."""
 
 import math
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
 
-from sparktfrecord.arguments import names, quoted
+from sparktfrecord.arguments import match_name, names, quoted
 from sparktfrecord.errors import SchemaError
-from sparktfrecord.predict.signature import ExampleFeature, Port, Signature
+from sparktfrecord.predict.graphs import ExampleFeature
+from sparktfrecord.predict.signature import Port, Signature
 from sparktfrecord.schema.layout import Column, Kind
 from sparktfrecord.schema.types import type_name
 
@@ -32,7 +32,9 @@ class _Mismatch(Exception):
     pass
 
 
-def bind(signature: Signature, schema: pa.Schema, inputs: Inputs) -> list[Feed]:
+def bind(
+    signature: Signature, schema: pa.Schema, inputs: Inputs, giver: str = "The table has"
+) -> list[Feed]:
     """`schema` has logical types, and null for a column that has none."""
     try:
         chosen = _chosen(signature, schema.names, inputs)
@@ -41,7 +43,7 @@ def bind(signature: Signature, schema: pa.Schema, inputs: Inputs) -> list[Feed]:
         columns = [f'"{field.name}" ({type_name(field.type)})' for field in schema]
         more = f" and {len(columns) - 30} more" if len(columns) > 30 else ""
         raise SchemaError(
-            f"{mismatch} The model takes {', '.join(map(str, signature.inputs))}. The table has "
+            f"{mismatch} The model takes {', '.join(map(str, signature.inputs))}. {giver} "
             f"{', '.join(columns[:30])}{more}. Say which columns fill which input with `inputs`."
         ) from None
 
@@ -66,23 +68,13 @@ def _chosen(signature: Signature, available: list[str], inputs: Any) -> dict[str
     return {port: (column,) for port, column in zip(ports, listed, strict=True)}
 
 
-def match_name(wanted: str, available: Iterable[str]) -> str | None:
-    """Find a name, or the one that differs only as Spark and TensorFlow respell names."""
-
-    def plain(name: str) -> str:
-        return re.sub(r"\W", "_", name.lower())
-
-    alike = [name for name in available if plain(name) == plain(wanted)]
-    return wanted if wanted in alike else alike[0] if len(alike) == 1 else None
-
-
 def _feed(port: Port, chosen: tuple[str, ...] | None, schema: pa.Schema) -> Feed:
     if chosen is None and (match := match_name(port.name, schema.names)):
         chosen = (match,)
     if chosen is None and not port.record_type:
         raise _Mismatch(f'No column is named "{port.name}".')
     if absent := [name for name in chosen or () if schema.get_field_index(name) < 0]:
-        raise _Mismatch(f"The table does not have exactly one column {quoted(absent)}.")
+        raise _Mismatch(f"There is not exactly one column {quoted(absent)}.")
     columns = [Column(name, schema.field(name).type) for name in chosen or ()]
     if port.record_type:
         is_serialized = [one.features[0].type for one in columns] == [

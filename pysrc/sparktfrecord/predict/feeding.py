@@ -12,24 +12,13 @@ from sparktfrecord.codec.encoder import Encoder
 from sparktfrecord.codec.flatten import Leaf, flatten
 from sparktfrecord.errors import SchemaError
 from sparktfrecord.features.arrays import as_numbers, shaped_values, side_by_side, typed
-from sparktfrecord.features.plan import Tensor
+from sparktfrecord.features.tensors import Tensor
 from sparktfrecord.predict.binding import Feed
 from sparktfrecord.schema.layout import Column, layout_for
 
 
-def complete_rows(feeds: list[Feed], batch: pa.RecordBatch) -> np.ndarray | None:
-    """Return which rows have all that the model needs; None if every row does."""
-    gaps = _gaps(feeds, batch)
-    return np.logical_and.reduce(list(gaps.values())) if gaps else None
-
-
-def missing_values(feeds: list[Feed], batch: pa.RecordBatch) -> dict[int, str]:
-    """For each row that is not complete, name the first column that it lacks."""
-    gaps = reversed(_gaps(feeds, batch).items())
-    return {row: name for name, present in gaps for row in np.flatnonzero(~present).tolist()}
-
-
-def _gaps(feeds: list[Feed], batch: pa.RecordBatch) -> dict[str, np.ndarray]:
+def gaps_in(feeds: list[Feed], batch: pa.RecordBatch) -> dict[str, np.ndarray]:
+    """For each column that the model needs and that has nulls: which rows have a value."""
     masks = {name: validity(batch.column(name)) for feed in feeds for name in _required(feed)}
     return {name: mask for name, mask in masks.items() if mask is not None}
 

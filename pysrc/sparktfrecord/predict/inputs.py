@@ -1,15 +1,20 @@
 """Choosing the source that the batch job reads, from its files and its model."""
 
 import contextlib
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
 
-from sparktfrecord.arguments import choice, names, quoted, require_known
-from sparktfrecord.errors import ArgumentError, SchemaError
-from sparktfrecord.predict.binding import Inputs, bind, match_name
+from sparktfrecord.arguments import choice, match_name, names, quoted, require_known
+from sparktfrecord.errors import ArgumentError, SchemaError, TFRecordWarning
+from sparktfrecord.features.plan import Plan
+from sparktfrecord.features.tensors import Tensor
+from sparktfrecord.features.values import is_text
+from sparktfrecord.predict.binding import Inputs, bind
+from sparktfrecord.predict.matching import Matching
 from sparktfrecord.predict.signature import Port, Signature
 from sparktfrecord.schema.layout import Column
 from sparktfrecord.schema.types import map_scalars
@@ -34,16 +39,14 @@ class Input:
 
 
 def open_input(
-    shards: list[Shard],
-    file_format: str | None,
-    signature: Signature,
-    inputs: Inputs,
-    keys: tuple[str, ...],
+    shards: list[Shard], file_format: str | None, matching: Matching, keys: tuple[str, ...]
 ) -> Input:
-    first = next((shard for shard in shards if shard.size), shards[0])
-    file_format = choice("input_file_format", file_format or _detected(first), _FORMATS)
+    signature, inputs = matching.signature, matching.inputs
+    file_format = choice("input_file_format", file_format or _detected(shards), _FORMATS)
     if file_format == "parquet":
         return _table(open_parquet(shards), keys)
+    if matching.features is not None:
+        return _planned(shards, file_format != "json", matching.features, keys)
     if file_format == "json":
         return _text(shards, False, signature, inputs, keys)
     port = signature.inputs[0]
@@ -67,6 +70,72 @@ def open_input(
     return replace(raw, schema=pa.schema({port.name: pa.binary()}))
 
 
+def input_schema(shards: list[Shard], file_format: str | None) -> pa.Schema:
+    """Return the columns that the files show, for R to choose among."""
+    file_format = choice("input_file_format", file_format or _detected(shards), _FORMATS)
+    if file_format == "parquet":
+        return open_parquet(shards).schema
+    if (
+        file_format != "json"
+        and (source := open_shards(shards, on_error="skip", inference="sample")).schema
+    ):
+        return source.schema
+    sample = first_objects(shards, file_format != "json", SAMPLE_RECORDS)
+    return pa.schema(
+        {name: _first_type(name, sample) or pa.null() for one in sample for name in one}
+    )
+
+
+def _planned(shards: list[Shard], is_framed: bool, plan: Plan, keys: tuple[str, ...]) -> Input:
+    """Where files do not state their columns' types, those of training stand."""
+    if is_framed:
+        require_manifests(shards, only_warns=False)
+        source = open_shards(shards, on_error="skip", inference="sample")
+        if all(shard.manifest for shard in shards):
+            return _table(source, keys)
+        if source.description.layout.stored_columns:
+            found = source.schema
+            require_known("key_columns", keys, found.names)
+            fields = _as_spelled(plan, found.names, shards)
+            fields |= {key: found.field(key).type for key in keys if key not in fields}
+            return _table(open_shards(shards, pa.schema(fields), on_error="skip"), keys)
+    sample = first_objects(shards, is_framed, SAMPLE_RECORDS)
+    members = list(dict.fromkeys(name for instance in sample for name in instance))
+    fields = _as_spelled(plan.changed(_as_in_json), members, shards)
+    bare_name = next(iter(fields)) if len(fields) == 1 else None
+    key_types = {key: _key_type(key, sample) for key in keys}
+    text = open_text(shards, is_framed, schema := pa.schema(fields), key_types, bare_name)
+    return Input(replace(text, is_typed=True), schema, {key: key_column(key) for key in keys})
+
+
+def _as_spelled(plan: Plan, found: list[str], shards: list[Shard]) -> dict[str, pa.DataType]:
+    """Return the plan's columns under the names that the first records have for them."""
+    owners = list(dict.fromkeys([*found, *(name.partition("/")[0] for name in found)]))
+    spellings = {column.name: match_name(column.name, owners) for column in plan.columns}
+    if found and (absent := [name for name, spelled in spellings.items() if spelled is None]):
+        problem = (
+            f"The first records of {shards[0].location} have {quoted(found)}, but not "
+            f"{quoted(absent)}."
+        )
+        if len(absent) == len(spellings):
+            raise SchemaError(f"{problem} The plan needs those. Check the files, and the names.")
+        warnings.warn(f"{problem} There they count as missing.", TFRecordWarning, stacklevel=5)
+    return {spellings[column.name] or column.name: column.type for column in plan.columns}
+
+
+def _as_in_json(tensor: Tensor) -> Tensor:
+    def widest(scalar: pa.DataType) -> pa.DataType:
+        if is_text(scalar) or pa.types.is_temporal(scalar):
+            return pa.binary() if is_text(scalar) else scalar
+        is_whole = pa.types.is_integer(scalar) or scalar == pa.bool_()
+        takes_fractions = tensor.scaling and tensor.name == tensor.column.name
+        return pa.int64() if is_whole and not takes_fractions else pa.float64()
+
+    return replace(
+        tensor, column=replace(tensor.column, type=map_scalars(tensor.column.type, widest))
+    )
+
+
 def _may_lack_features(
     sampled: TFRecordSource, signature: Signature, inputs: Inputs, keys: tuple[str, ...]
 ) -> bool:
@@ -80,7 +149,8 @@ def _may_lack_features(
     return any(feed.encodes for feed in feeds) or not set(keys) <= set(sampled.schema.names)
 
 
-def _detected(shard: Shard) -> str:
+def _detected(shards: list[Shard]) -> str:
+    shard = next((shard for shard in shards if shard.size), shards[0])
     if is_parquet(shard):
         return "parquet"
     return "tfrecord" if shard.manifest or starts_with_record(shard.location) else "json"
@@ -154,11 +224,17 @@ def _input_schema(signature: Signature, inputs: Inputs) -> pa.Schema:
     return pa.schema(fields)
 
 
-def _key_type(key: str, instances: list[dict[str, Any]]) -> pa.DataType:
+def _first_type(name: str, instances: list[dict[str, Any]]) -> pa.DataType | None:
     for instance in instances:
-        if instance.get(key) is not None:
+        if instance.get(name) is not None:
             with contextlib.suppress(OverflowError, pa.ArrowException):
-                return pa.array([instance[key]]).type
+                return pa.array([instance[name]]).type
+    return None
+
+
+def _key_type(key: str, instances: list[dict[str, Any]]) -> pa.DataType:
+    if (found := _first_type(key, instances)) is not None:
+        return found
     if not instances:
         return pa.string()
     raise ArgumentError(

@@ -13,7 +13,6 @@ import pyarrow as pa
 from sparktfrecord.codec.batches import rebatch
 from sparktfrecord.files.locations import Location
 from sparktfrecord.files.splits import Split
-from sparktfrecord.predict.feeding import missing_values
 from sparktfrecord.predict.results import result_writer
 from sparktfrecord.predict.scorer import RunModel, Scorer
 from sparktfrecord.sources.source import BATCH_BYTES, Reject, Source, isolating
@@ -85,7 +84,8 @@ class Scoring:
             for (rows, outputs), locate in scored:
                 keys = [rows.column(column) for column in self.keys.values()]
                 results = pa.record_batch(keys + outputs, schema=self.schema)
-                lacking = missing_values(self.scorer.feeds, rows)
+                gaps = reversed(self.scorer.gaps(rows).items())
+                lacking = {row: name for name, has in gaps for row in np.flatnonzero(~has).tolist()}
                 for row, name in sorted(lacking.items()):
                     reject(*locate(row), f'It has no value for "{name}".')
                 yield results.take(np.delete(range(len(rows)), [*lacking])) if lacking else results

@@ -3,26 +3,34 @@
 import hashlib
 import re
 from dataclasses import replace
+from keyword import iskeyword
 from pathlib import Path
 from typing import Any
 
 from sparktfrecord.arguments import import_extra
 from sparktfrecord.errors import ModelError
+from sparktfrecord.features.plan import legal_names
 from sparktfrecord.predict.signature import Signature, read_signature
 
 _TRACE_NUMBER = re.compile(r"(__inference_\w*?|_true|_false|_body|_cond)_\d+")
 
 
-def load_keras(file: Path, source: str) -> Any:
+def load_keras(file: Path, source: str, own_objects: dict[str, Any] | None = None) -> Any:
+    """A file that comes with its objects was saved from a live model, and is trusted."""
     keras = import_extra("keras", "tensorflow")
+    if own_objects is not None:
+        return keras.saving.load_model(file, own_objects, compile=False, safe_mode=False)
     try:
         return keras.saving.load_model(file, compile=False, safe_mode=True)
     except (ValueError, TypeError, OSError, KeyError) as error:
-        reason = str(error).partition("\n")[0][:300]
         raise ModelError(
-            f"Keras cannot load {source} in safe mode: {reason} If you trust the file, load it "
-            "yourself and pass the model."
+            f"Keras cannot load {source} in safe mode: {first_line(error)} If you trust the file, "
+            "load it yourself and pass the model."
         ) from None
+
+
+def first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0][:300]
 
 
 def state_digest(model: Any) -> str:
@@ -47,7 +55,7 @@ def state_digest(model: Any) -> str:
 
 
 class _Endpoint:
-    """A SavedModel respells names, so tensors are numbered there and named again afterwards."""
+    """A SavedModel respells names, so tensors get plain ones there, and their own afterwards."""
 
     def __init__(self, model: Any) -> None:
         import keras
@@ -61,12 +69,14 @@ class _Endpoint:
                 "export it with model.export() and pass that folder."
             ) from None
         tensors, self._model = keras.tree.flatten(self.given), model
-        self.specs = [
-            tf.TensorSpec(one.shape, one.dtype, f"input_{at:05}") for at, one in enumerate(tensors)
-        ]
         is_named = _is_flat_dict(self.given)
-        self.input_names = sorted(self.given) if is_named else [one.name for one in tensors]
-        self.output_names: list[str] = []
+        names = sorted(self.given) if is_named else [one.name for one in tensors]
+        self.input_names = _by_key(names)
+        self.specs = [
+            tf.TensorSpec(one.shape, one.dtype, key)
+            for key, one in zip(self.input_names, tensors, strict=True)
+        ]
+        self.output_names: dict[str, str] = {}
 
     def serve(self, *inputs: Any) -> dict[str, Any]:
         import keras
@@ -76,8 +86,17 @@ class _Endpoint:
         outputs = self._model(arranged, training=False)
         flat = keras.tree.flatten(outputs)
         is_named = _is_flat_dict(outputs)
-        self.output_names = sorted(outputs) if is_named else _layer_names(self._model, len(flat))
-        return {f"output_{index:05}": output for index, output in enumerate(flat)}
+        names = sorted(outputs) if is_named else _layer_names(self._model, len(flat))
+        self.output_names = dict(zip(legal_names(names, "\0"), names, strict=True))
+        return dict(zip(self.output_names, flat, strict=True))
+
+
+def _by_key(names: list[str]) -> dict[str, str]:
+    """TensorFlow keeps a name as it is only if Python could take it for a parameter's."""
+    plain = [
+        name if name[:1].isalpha() and not iskeyword(name) else f"input_{name}" for name in names
+    ]
+    return dict(zip(legal_names(plain, "[^A-Za-z0-9_]"), names, strict=True))
 
 
 def export_keras(model: Any, folder: Path) -> Signature:
@@ -90,12 +109,18 @@ def export_keras(model: Any, folder: Path) -> Signature:
     archive.write_out(str(folder), verbose=False)
     signature = read_signature(folder, "the Keras model", ["serve"], None)
     inputs, outputs = (
-        tuple(replace(port, name=name) for port, name in zip(ports, names, strict=True))
+        tuple(
+            replace(port, name=name)
+            for key, name in names.items()
+            for port in ports
+            if port.key == key
+        )
         for ports, names in (
             (signature.inputs, endpoint.input_names),
             (signature.outputs, endpoint.output_names),
         )
     )
+    assert (len(inputs), len(outputs)) == (len(signature.inputs), len(signature.outputs))
     return replace(
         signature, inputs=inputs, outputs=outputs, is_ordered=not isinstance(endpoint.given, dict)
     )

@@ -1,26 +1,33 @@
 """Any kind of model as a private copy of a SavedModel, named after its content."""
 
 import hashlib
+import json
 import os
 import shutil
+import tempfile
 import uuid
 import weakref
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from pyarrow import fs
 
-from sparktfrecord.arguments import comma_separated
+from sparktfrecord.arguments import comma_separated, import_extra, names
 from sparktfrecord.errors import ArgumentError, ModelError, PathError
+from sparktfrecord.features.plan import Plan
+from sparktfrecord.features.plan_file import IN_MODEL, load_plan
 from sparktfrecord.files.locations import Location, private_folder
 from sparktfrecord.files.uris import Resolver
 from sparktfrecord.predict.keras_export import export_keras, load_keras, state_digest
+from sparktfrecord.predict.other_backends import export_elsewhere, is_other_backend, save_live
+from sparktfrecord.predict.runtime import import_op_libraries
 from sparktfrecord.predict.signature import Signature, read_signature
 
-_GRAPH_FILES = {"saved_model.pb", "saved_model.pbtxt"}
-_MODEL_PARTS = {*_GRAPH_FILES, "variables", "assets"}
+GRAPH_FILES = {"saved_model.pb", "saved_model.pbtxt"}
+_MODEL_PARTS = {*GRAPH_FILES, "variables", "assets", "assets.extra", "fingerprint.pb"}
 _OTHER_FRAMEWORKS = {
     ".joblib": "scikit-learn",
     ".pkl": "scikit-learn or XGBoost",
@@ -31,8 +38,8 @@ _OTHER_FRAMEWORKS = {
 }
 _COPY_BYTES = 8 << 20
 
-_exported: dict[str, "Model"] = {}
-_live: weakref.WeakKeyDictionary[Any, tuple[str, "Model"]] = weakref.WeakKeyDictionary()
+_exported: dict[str, Signature] = {}
+_live: weakref.WeakKeyDictionary[Any, tuple[Any, "Model"]] = weakref.WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -41,21 +48,41 @@ class Model:
     key: str
     folder: Path
     signature: Signature
+    is_live: bool = False
+
+    def stored_plan(self) -> tuple[Plan, dict[str, list[str]] | None] | None:
+        """Return the plan that it was exported with, and which tensors fill each input."""
+        if not (file := self.folder / IN_MODEL).exists():
+            return None
+        plan = load_plan(content := file.read_bytes(), f"the model's {IN_MODEL}")
+        inputs = json.loads(content).get("model_inputs") or {}
+        # Another signature may have other inputs.
+        return plan, inputs if set(inputs) == {one.name for one in self.signature.inputs} else None
 
 
 def prepare_model(
-    model: Any, tags: str | Iterable[str], signature_name: str | None, resolver: Resolver
+    model: Any,
+    tags: str | Iterable[str],
+    signature_name: str | None,
+    resolver: Resolver,
+    op_libraries: str | Iterable[str] | None = None,
 ) -> Model:
+    import_extra("tensorflow", "tensorflow")
+    import_op_libraries(libraries := names("op_libraries", op_libraries))
     if not isinstance(model, str | os.PathLike):
-        return _live_keras(model)
+        return _live_keras(model, libraries)
     location = resolver.one(model)
-    if location.info().is_file and location.name not in _GRAPH_FILES:
-        return _keras_file(location)
-    found = _saved_model_folder(location.parent if location.name in _GRAPH_FILES else location)
-    files = [file for name in sorted(_MODEL_PARTS) for file in _files_under(found / name)]
-    key, folder = _copied(files, found)
+    if location.info().is_file and location.name not in GRAPH_FILES:
+        return _keras_file(location, libraries)
+    found = _saved_model_folder(location.parent if location.name in GRAPH_FILES else location)
+    key, folder = _copied(list(model_files(found)), found)
     listed = comma_separated(tags) if isinstance(tags, str) else list(tags)
-    return Model(key, folder, read_signature(folder, str(found), listed or [], signature_name))
+    signature = read_signature(folder, str(found), listed or [], signature_name)
+    return Model(key, folder, replace(signature, op_libraries=libraries))
+
+
+def model_files(folder: Location) -> Iterator[Location]:
+    return (file for name in sorted(_MODEL_PARTS) for file in _files_under(folder / name))
 
 
 def not_tensorflow(framework: str) -> ModelError:
@@ -64,46 +91,52 @@ def not_tensorflow(framework: str) -> ModelError:
     )
 
 
-def _live_keras(model: Any) -> Model:
+def _live_keras(model: Any, libraries: tuple[str, ...]) -> Model:
     if not any(base.__module__.startswith("keras.") for base in type(model).__mro__):
         raise ArgumentError(
             "`model` must be a SavedModel folder, a .keras file or a Keras model, not "
             f"{type(model).__module__}.{type(model).__name__}."
         )
-    digest = state_digest(model)
-    if model not in _live or _live[model][0] != digest:
-        _live[model] = digest, (export := _export(model, uuid.uuid4().hex))
-        # It goes once the model has changed or gone, and no job is using it.
-        weakref.finalize(export, shutil.rmtree, export.folder, ignore_errors=True)
+    key = uuid.uuid4().hex
+    folder = private_folder() / key
+    with tempfile.TemporaryDirectory() as scratch:
+        if is_other_backend():
+            digest, objects = save_live(model, file := Path(scratch) / "model.keras")
+            export = partial(export_elsewhere, file, "the Keras model", objects, libraries, folder)
+        else:
+            digest, export = state_digest(model), partial(export_keras, model, folder)
+        if model not in _live or _live[model][0] != (digest, libraries):
+            exported = Model(key, folder, replace(export(), op_libraries=libraries), is_live=True)
+            _live[model] = (digest, libraries), exported
+            # It goes once the model has changed or gone, and no job is using it.
+            weakref.finalize(exported, shutil.rmtree, folder, ignore_errors=True)
     return _live[model][1]
 
 
-def _keras_file(file: Location) -> Model:
+def _keras_file(file: Location, libraries: tuple[str, ...]) -> Model:
     suffix = Path(file.name).suffix.lower()
     if suffix != ".keras":
         raise not_tensorflow(_OTHER_FRAMEWORKS.get(suffix, f'"{suffix or file.name}"'))
-    key, folder = _copied([file], file.parent)
-    if key not in _exported:
-        _exported[key] = _export(load_keras(folder / file.name, str(file)), f"{key}-exported")
-    return _exported[key]
-
-
-def _export(model: Any, key: str) -> Model:
-    folder = private_folder() / key
-    return Model(key, folder, export_keras(model, folder))
+    key, copy = _copied([file], file.parent)
+    folder = private_folder() / f"{key}-exported"
+    if key not in _exported and is_other_backend():
+        _exported[key] = export_elsewhere(copy / file.name, str(file), None, libraries, folder)
+    elif key not in _exported:
+        _exported[key] = export_keras(load_keras(copy / file.name, str(file)), folder)
+    return Model(folder.name, folder, replace(_exported[key], op_libraries=libraries))
 
 
 def _saved_model_folder(location: Location) -> Location:
     """Return the folder itself, or the highest of its numbered versions that is complete."""
     if not location.exists():
         raise PathError(f"The model {location} does not exist. Check the path.")
-    names = [entry.base_name for entry in location.entries()]
-    if _GRAPH_FILES & set(names):
+    held = [entry.base_name for entry in location.entries()]
+    if GRAPH_FILES & set(held):
         return location
-    for version in sorted(filter(str.isdecimal, names), key=int, reverse=True):
-        if any((location / version / name).exists() for name in _GRAPH_FILES):
+    for version in sorted(filter(str.isdecimal, held), key=int, reverse=True):
+        if any((location / version / name).exists() for name in GRAPH_FILES):
             return location / version
-    for name in names:
+    for name in held:
         if framework := _OTHER_FRAMEWORKS.get(Path(name).suffix):
             raise not_tensorflow(framework)
     raise ModelError(

@@ -1,4 +1,4 @@
-"""Writing results as JSON Lines, CSV or Parquet, and publishing them."""
+"""Writing results as JSON Lines, CSV, Parquet or Examples, and publishing them."""
 
 import base64
 import contextlib
@@ -15,12 +15,14 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from sparktfrecord.codec.buffers import bytes_and_offsets
+from sparktfrecord.codec.encoder import Encoder
 from sparktfrecord.errors import PathError
 from sparktfrecord.files.locations import Location
+from sparktfrecord.schema.layout import layout_for
 from sparktfrecord.tfrecord.transaction import Transaction
 
-JSON, CSV, PARQUET = RESULT_FORMATS = ("json", "csv", "parquet")
-RESULT_SUFFIXES = {JSON: "", CSV: ".csv", PARQUET: ".parquet"}
+JSON, CSV, PARQUET, TFRECORD = RESULT_FORMATS = ("json", "csv", "parquet", "tfrecord")
+RESULT_SUFFIXES = {JSON: "", CSV: ".csv", PARQUET: ".parquet", TFRECORD: ".tfrecord"}
 
 _NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 # A spreadsheet would run such a cell. A plain number is harmless.
@@ -35,6 +37,9 @@ def result_writer(
     if result_format == PARQUET:
         with pq.ParquetWriter(file, schema, write_page_checksum=True) as writer:
             yield writer.write_batch
+    elif result_format == TFRECORD:
+        encoder = Encoder(layout_for(schema), unchecked_columns=schema.names)
+        yield lambda batch: [file.write(records.framed_bytes) for records in encoder.encode(batch)]
     else:
         render = json_lines if result_format == JSON else partial(csv_rows, escapes_formulas)
         yield lambda batch: file.write(render(batch))
@@ -106,7 +111,7 @@ class ShardedOutput(Transaction):
         super().__init__(prefix, is_folder=False)
         self._suffix = suffix
         self._own_name = re.compile(
-            rf"{re.escape(prefix.name)}(-\d{{5,}}-of-\d{{5,}}(\.csv|\.parquet)?|_header\.csv)"
+            rf"{re.escape(prefix.name)}(-\d{{5,}}-of-\d{{5,}}(\.csv|\.parquet|\.tfrecord)?|_header\.csv)"
         )
 
     def would_replace(self, file: Location) -> bool:

@@ -4,22 +4,32 @@ The graph loader serves TensorFlow 1 and 2 alike, including models that `tf.save
 refuses under Keras 3.
 """
 
+import importlib
 import multiprocessing
 import os
 import re
 import threading
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 
-from sparktfrecord.errors import ModelError, ModelInputError
+from sparktfrecord.errors import ModelError, ModelInputError, SetupError
 from sparktfrecord.predict.signature import Signature
 from sparktfrecord.threads import in_background
 
-_MODELS_KEPT = 4
+MODELS_KEPT = 4
+# How the names of well-known libraries' operations start.
+_OP_LIBRARIES = {
+    "tensorflow_text": "TFText>|TFSentencepiece|Sentencepiece|Wordpiece|CaseFold|NormalizeUTF8|"
+    "RegexSplitWith|WhitespaceTokenize|UnicodeScriptTokenize",
+    "tensorflow_decision_forests": "SimpleML",
+    "tensorflow_addons": "Addons>",
+    "tensorflow_io": "IO>",
+    "scann": "Scann>",
+}
 
 _loading = threading.Lock()
 # The process that holds this worker's GPUs, and which those are.
@@ -51,10 +61,27 @@ class Runner:
 
     def _session(self) -> Any:
         with _loading:
+            import_op_libraries(self.signature.op_libraries)
             return _load(self.folder, self.signature.tags, self.threads, self.gpu_count)
 
 
-@lru_cache(_MODELS_KEPT)
+@cache
+def import_op_libraries(libraries: tuple[str, ...]) -> None:
+    """Each is a module's name, or a shared library's path."""
+    for library in libraries:
+        import tensorflow as tf
+
+        is_file = library.endswith((".so", ".dylib", ".dll"))
+        try:
+            (tf.load_op_library if is_file else importlib.import_module)(library)
+        except (ImportError, tf.errors.OpError) as error:
+            raise SetupError(
+                f'`op_libraries` names "{library}", which cannot be loaded here: {error}. '
+                "Install it on the driver and on every executor."
+            ) from None
+
+
+@lru_cache(MODELS_KEPT)
 def _load(folder: str, tags: tuple[str, ...], threads: int, gpu_count: int) -> Any:
     import tensorflow as tf
 
@@ -76,8 +103,19 @@ def _load(folder: str, tags: tuple[str, ...], threads: int, gpu_count: int) -> A
     try:
         SavedModelLoader(folder).load(session, list(tags), clear_devices=True)
     except (tf.errors.OpError, OSError, ValueError, KeyError, RuntimeError) as error:
+        if unknown := re.search(r"Op type not registered '(.+?)'", str(error)):
+            raise _unknown_operation(unknown[1]) from None
         raise ModelError(f"TensorFlow cannot load the model: {_reason(error)}") from None
     return session
+
+
+def _unknown_operation(name: str) -> ModelError:
+    known = [library for library, pattern in _OP_LIBRARIES.items() if re.match(pattern, name)]
+    library = f'"{known[0]}"' if known else "its module or shared library"
+    return ModelError(
+        f'The model has the operation "{name}", which this TensorFlow lacks. Name {library} in '
+        "`op_libraries`."
+    )
 
 
 def _reason(error: Exception) -> str:

@@ -12,7 +12,9 @@ from sparktfrecord.codec.buffers import list_array
 from sparktfrecord.codec.vectors import BatchTooLarge
 from sparktfrecord.errors import ModelError
 from sparktfrecord.predict.binding import Feed
-from sparktfrecord.predict.feeding import complete_rows, tensor_groups
+from sparktfrecord.predict.classes import Classes
+from sparktfrecord.predict.feeding import gaps_in, tensor_groups
+from sparktfrecord.predict.preparation import Preparation
 from sparktfrecord.predict.signature import Port, Signature
 from sparktfrecord.schema.spark_types import nearest_spark_type
 
@@ -29,14 +31,27 @@ class Scorer:
     batch_size: int | None = None
     # Whether an output of shape [batch, 1] is a number, and not an array of one.
     squeezes: bool = True
+    # With a plan, the feeds take its tensors and not the table's columns.
+    preparation: Preparation | None = None
+    classes: tuple[Classes, ...] = ()
 
     @cached_property
     def schema(self) -> pa.Schema:
-        return pa.schema([(port.name, self._output_type(port)) for port in self.signature.outputs])
+        own = [pa.field(port.name, self._output_type(port)) for port in self.signature.outputs]
+        schema = pa.schema(own + [field for one in self.classes for field in one.fields])
+        if twice := [name for name in schema.names if schema.get_field_index(name) < 0]:
+            raise ModelError(f'The model has an output "{twice[0]}", as its classes do. Rename it.')
+        return schema
 
     @property
     def columns(self) -> list[str]:
+        if self.preparation:
+            return self.preparation.columns
         return list(dict.fromkeys(column.name for feed in self.feeds for column in feed.columns))
+
+    def gaps(self, batch: pa.RecordBatch) -> dict[str, np.ndarray]:
+        """For each value that is needed and that some rows lack: which rows have it."""
+        return self.preparation.gaps(batch) if self.preparation else gaps_in(self.feeds, batch)
 
     def score(self, run: RunModel, batch: pa.RecordBatch) -> list[pa.Array]:
         """A row that lacks a value the model needs gets nulls."""
@@ -48,14 +63,15 @@ class Scorer:
             return [pa.concat_arrays(pair) for pair in pairs]
 
     def _score(self, run: RunModel, batch: pa.RecordBatch) -> list[pa.Array]:
-        present = complete_rows(self.feeds, batch)
+        gaps = self.gaps(batch)
+        present = np.logical_and.reduce(list(gaps.values())) if gaps else None
         numbers = np.arange(len(batch)) if present is None else np.flatnonzero(present)
         if not len(numbers):
             return [pa.nulls(len(batch), field.type) for field in self.schema]
+        complete = batch if present is None else batch.take(numbers)
+        given = self.preparation.prepared(complete) if self.preparation else complete
         pieces, order = [], []
-        for rows, tensors in tensor_groups(
-            self.feeds, batch if present is None else batch.take(numbers)
-        ):
+        for rows, tensors in tensor_groups(self.feeds, given):
             pieces += self._run_in_steps(run, tensors)
             order.append(numbers if rows is None else numbers[rows])
         outputs = [pa.concat_arrays(list(parts)) for parts in zip(*pieces, strict=True)]
@@ -75,10 +91,13 @@ class Scorer:
             wanted = len(given[0])
             if fixed and wanted < fixed:
                 given = [tensor[np.minimum(np.arange(fixed), wanted - 1)] for tensor in given]
-            outputs = zip(self.signature.outputs, run(given), strict=True)
-            pieces.append(
-                [self._column(port, one, len(given[0]))[:wanted] for port, one in outputs]
-            )
+            outputs = run(given)
+            pairs = zip(self.signature.outputs, outputs, strict=True)
+            columns = [self._column(port, output, len(given[0])) for port, output in pairs]
+            columns += [
+                array for one in self.classes for array in one.columns(outputs[one.position])
+            ]
+            pieces.append([column[:wanted] for column in columns])
         return pieces
 
     def _depth(self, port: Port) -> int:

@@ -1,7 +1,7 @@
 """What a SavedModel takes and gives, read from its protobuf with no need to load it."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -10,17 +10,15 @@ import pyarrow as pa
 
 from sparktfrecord.arguments import import_extra, quoted
 from sparktfrecord.errors import ArgumentError, ModelError
+from sparktfrecord.predict.graphs import (
+    ExampleFeature,
+    arrow_type,
+    is_probability,
+    parsed_features,
+    parsers_fed_by,
+)
 
 _DEFAULT_SIGNATURE = "serving_default"
-_PARSERS = ("ParseExample", "ParseSingleExample", "ParseSequenceExample", "ParseSingleSequence")
-
-
-@dataclass(frozen=True)
-class ExampleFeature:
-    name: str
-    # int64, float32 or binary.
-    type: pa.DataType
-    is_required: bool
 
 
 @dataclass(frozen=True)
@@ -28,12 +26,16 @@ class Port:
     """An input or output tensor. Its shape starts with the batch, and is None if unknown."""
 
     name: str
+    # Its name in the SavedModel's signature, and in its graph.
+    key: str
     tensor: str
     type: pa.DataType
     shape: tuple[int | None, ...] | None
     # For serialized records: "Example" or "SequenceExample", and the features where they show.
     record_type: str | None = None
     features: tuple[ExampleFeature, ...] = ()
+    # For an output: whether a softmax or a sigmoid follows the model's last weights.
+    is_probability: bool = False
 
     def __str__(self) -> str:
         if self.record_type:
@@ -51,6 +53,8 @@ class Signature:
     outputs: tuple[Port, ...]
     # Whether the inputs have an order, as a Keras model's do.
     is_ordered: bool = False
+    # What must be imported for the graph's custom operations.
+    op_libraries: tuple[str, ...] = ()
 
     @property
     def fixed_batch_size(self) -> int | None:
@@ -80,25 +84,17 @@ def read_signature(folder: Path, source: str, tags: Sequence[str], name: str | N
         )
     chosen = graph.signature_def[name]
     inputs = [_port(key, info, graph.graph_def) for key, info in sorted(chosen.inputs.items())]
-    outputs = [_port(key, info, None) for key, info in sorted(chosen.outputs.items())]
+    outputs = [
+        replace(_port(key, info, None), is_probability=is_probability(info.name, graph.graph_def))
+        for key, info in sorted(chosen.outputs.items())
+    ]
     if not inputs:
         raise ModelError(f'The signature "{name}" of {source} has no inputs. Choose another.')
     return Signature(tuple(tags), tuple(inputs), tuple(outputs))
 
 
-def _arrow_type(code: int) -> pa.DataType | None:
-    import tensorflow as tf
-
-    dtype = tf.as_dtype(code)
-    if dtype == tf.string:
-        return pa.binary()
-    if dtype.is_floating:
-        return pa.float64() if dtype == tf.float64 else pa.float32()
-    return pa.from_numpy_dtype(dtype.as_numpy_dtype) if dtype.is_integer or dtype.is_bool else None
-
-
 def _port(name: str, info: Any, graph: Any) -> Port:
-    data_type = _arrow_type(info.dtype) if info.WhichOneof("encoding") == "name" else None
+    data_type = arrow_type(info.dtype) if info.WhichOneof("encoding") == "name" else None
     sizes = info.tensor_shape
     shape = (
         None if sizes.unknown_rank else tuple(d.size if d.size >= 0 else None for d in sizes.dim)
@@ -109,71 +105,15 @@ def _port(name: str, info: Any, graph: Any) -> Port:
             "Export a signature whose tensors all have a row for each example."
         )
     is_text = graph is not None and data_type == pa.binary()
-    if not (parsers := list(_parsers_fed_by(info.name, graph)) if is_text else []):
-        return Port(name, info.name, data_type, shape)
+    if not (parsers := list(parsers_fed_by(info.name, graph)) if is_text else []):
+        return Port(name, name, info.name, data_type, shape)
     record_type = (
         "SequenceExample" if any("Sequence" in one.op for one, _ in parsers) else "Example"
     )
-    wanted = [_features(*parser) for parser in parsers]
+    wanted = [parsed_features(*parser) for parser in parsers]
     # If one parser does not show its features, every column must be offered.
     features: dict[str, ExampleFeature] = {}
     for feature in chain(*wanted) if all(wanted) else ():
         if feature.is_required or feature.name not in features:
             features[feature.name] = feature
-    return Port(name, info.name, data_type, shape, record_type, tuple(features.values()))
-
-
-def _node_name(reference: str) -> str:
-    return reference.lstrip("^").partition(":")[0]
-
-
-def _parsers_fed_by(tensor: str, graph: Any) -> Iterator[tuple[Any, dict[str, Any]]]:
-    """Yield the Example parsers downstream of a tensor, each with the nodes beside it."""
-    nodes = {node.name: node for node in graph.node}
-    consumers: dict[str, list[str]] = {}
-    for node in graph.node:
-        for reference in node.input:
-            consumers.setdefault(_node_name(reference), []).append(node.name)
-    functions = {function.signature.name: function for function in graph.library.function}
-    reached = [_node_name(tensor)]
-    seen, waiting = set(reached), []
-    for name in reached:
-        waiting.append((nodes[name], nodes))
-        reached += [one for one in consumers.get(name, ()) if one not in seen]
-        seen.update(consumers.get(name, ()))
-    for node, scope in waiting:
-        if node.op.startswith(_PARSERS):
-            yield node, scope
-        for called in (node.op, *(value.func.name for value in node.attr.values())):
-            if (function := functions.pop(called, None)) is not None:
-                inner = {one.name: one for one in function.node_def}
-                waiting += [(one, inner) for one in function.node_def]
-
-
-def _features(parser: Any, nodes: dict[str, Any]) -> tuple[ExampleFeature, ...]:
-    """Return the features that a parser asks for, or none if the graph does not show them."""
-    import tensorflow as tf
-
-    def constant(reference: str) -> Any:
-        node = nodes.get(_node_name(reference))
-        is_constant = node is not None and node.op == "Const"
-        return tf.make_ndarray(node.attr["value"].tensor) if node and is_constant else None
-
-    if parser.op not in ("ParseExample", "ParseExampleV2"):
-        return ()
-    sparse, dense = (list(parser.attr[name].list.type) for name in ("sparse_types", "Tdense"))
-    is_v2 = parser.op == "ParseExampleV2"
-    ragged = list(parser.attr["ragged_value_types"].list.type) if is_v2 else []
-    # After the records and their names come the keys, then the dense features' defaults.
-    defaults_start = 2 + (3 if is_v2 else len(sparse) + len(dense))
-    key_lists = [constant(reference) for reference in parser.input[2:defaults_start]]
-    if any(keys is None for keys in key_lists):
-        return ()
-    keys = [key.decode() for some in key_lists for key in some.ravel()]
-    defaults = [constant(one) for one in parser.input[defaults_start : defaults_start + len(dense)]]
-    required = [default is not None and default.size == 0 for default in defaults]
-    required = [False] * len(sparse) + required + [False] * len(ragged)
-    return tuple(
-        ExampleFeature(key, _arrow_type(code), is_required)
-        for key, code, is_required in zip(keys, sparse + dense + ragged, required, strict=True)
-    )
+    return Port(name, name, info.name, data_type, shape, record_type, tuple(features.values()))

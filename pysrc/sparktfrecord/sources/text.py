@@ -11,7 +11,6 @@ from functools import partial
 from itertools import chain, islice
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from sparktfrecord.arguments import quoted
@@ -21,6 +20,7 @@ from sparktfrecord.files.versions import unchanged
 from sparktfrecord.limits import MAX_NESTING, MAX_RECORD_BYTES
 from sparktfrecord.schema.layout import Column, Layout
 from sparktfrecord.schema.profile import Description
+from sparktfrecord.sources.json_values import flat_arrays, key_values, typed_column
 from sparktfrecord.sources.source import (
     BATCH_BYTES,
     Batches,
@@ -47,10 +47,12 @@ class TextSource(Source):
     is_framed: bool
     # Whether the one column has each text as it is.
     is_raw: bool
-    # For columns that hold a member as it is, and not as a flat array: that member's name.
+    # For columns that hold a member as it is: that member's name.
     keys: Mapping[str, str]
     # The column of an instance that is not an object.
     bare_name: str | None
+    # Whether members must have their columns' types. If not, each column is a flat array.
+    is_typed: bool = False
 
     def read(self, splits: Sequence[Split], batch_bytes: int = BATCH_BYTES) -> Batches:
         def stop(file: str, position: int, reason: str) -> None:
@@ -67,7 +69,22 @@ class TextSource(Source):
     def _load(self, texts: list[bytes], first: int, last: int) -> pa.RecordBatch:
         if self.is_raw:
             return pa.record_batch([pa.array(texts[first:last], pa.binary())], schema=self.schema)
-        return instance_columns(texts[first:last], self.schema, self.keys, self.bare_name)
+        instances = [self._as_object(parse_instance(text)) for text in texts[first:last]]
+        columns = []
+        for field in self.schema:
+            convert = typed_column if self.is_typed else flat_arrays
+            if field.name in self.keys:
+                field, convert = field.with_name(self.keys[field.name]), key_values
+            columns.append(convert([one.get(field.name) for one in instances], field))
+        return pa.record_batch(columns, schema=self.schema)
+
+    def _as_object(self, instance: Any) -> dict[str, Any]:
+        if isinstance(instance, dict):
+            return instance
+        if self.bare_name is None:
+            wanted = [name for name in self.schema.names if name not in self.keys]
+            raise RecordError(f"It must be an object with the keys {quoted(wanted)}.")
+        return {self.bare_name: instance}
 
 
 def key_column(key: str) -> str:
@@ -160,76 +177,3 @@ def _decode_b64(members: dict[str, Any]) -> Any:
     return (
         base64.b64decode("".join(members["b64"].split()), validate=True) if is_encoded else members
     )
-
-
-def instance_columns(
-    texts: Sequence[bytes], schema: pa.Schema, keys: Mapping[str, str], bare_name: str | None
-) -> pa.RecordBatch:
-    """Return each column as flat arrays, or if it is in `keys`, as the member named there.
-
-    An instance that is not an object is the value of `bare_name`.
-    """
-    instances = [parse_instance(text) for text in texts]
-    for index, instance in enumerate(instances):
-        if not isinstance(instance, dict):
-            if bare_name is None:
-                wanted = [name for name in schema.names if name not in keys]
-                raise RecordError(f"It must be an object with the keys {quoted(wanted)}.")
-            instances[index] = {bare_name: instance}
-    columns = []
-    for field in schema:
-        member, convert = (
-            (keys[field.name], _key) if field.name in keys else (field.name, _flat_arrays)
-        )
-        columns.append(convert([one.get(member) for one in instances], field.with_name(member)))
-    return pa.record_batch(columns, schema=schema)
-
-
-def _flat_arrays(values: list[Any], field: pa.Field) -> pa.Array:
-    item_type = field.type.value_type
-    try:
-        rows = [None if value is None else _flat(value, item_type) for value in values]
-        return pa.array(rows, field.type)
-    except (ValueError, TypeError, OverflowError, pa.ArrowException):
-        kind = {pa.binary(): "strings", pa.int64(): "whole numbers"}.get(item_type, "numbers")
-        raise RecordError(f'"{field.name}" must be {kind}, in arrays of even length.') from None
-
-
-def _flat(value: Any, item_type: pa.DataType) -> Any:
-    if item_type == pa.binary():
-        items = np.array(value, object).ravel().tolist()
-        if not all(isinstance(item, str | bytes) for item in items):
-            raise TypeError
-        return items
-    numbers = np.ravel(value)
-    if numbers.dtype.kind == "U":
-        numbers = _times_as_numbers(pa.array(numbers))
-    if numbers.dtype.kind not in "bif":
-        raise TypeError
-    if item_type == pa.int64() and numbers.dtype.kind == "f":
-        # One float in the array has made floats of all, and may have rounded a large integer.
-        items = np.array(value, object).ravel().tolist()
-        if any(item != int(item) for item in items):
-            raise ValueError
-        return [int(item) for item in items]
-    return numbers.astype(item_type.to_pandas_dtype(), copy=False)
-
-
-def _times_as_numbers(texts: pa.Array) -> np.ndarray:
-    """Take ISO dates as days and times as microseconds, as they are in records and tensors."""
-    for data_type in (pa.date32(), pa.timestamp("us", "UTC"), pa.timestamp("us")):
-        with contextlib.suppress(pa.ArrowInvalid):
-            return texts.cast(data_type).view(f"int{data_type.bit_width}").to_numpy()
-    raise TypeError
-
-
-def _key(values: list[Any], field: pa.Field) -> pa.Array:
-    try:
-        # Arrow itself would take 1.5 for the integer 1.
-        found = pa.array(values)
-        is_widened = pa.types.is_integer(found.type) and pa.types.is_floating(field.type)
-        if found.type in (field.type, pa.null()) or is_widened:
-            return found.cast(field.type)
-    except (OverflowError, pa.ArrowException):
-        pass
-    raise RecordError(f'The key "{field.name}" is not {field.type}, as in the first record.')

@@ -10,7 +10,8 @@ from pyspark.sql.types import StructType
 
 from sparktfrecord.arguments import count, quoted
 from sparktfrecord.errors import ArgumentError, SchemaError
-from sparktfrecord.predict.binding import Inputs, bind
+from sparktfrecord.predict.binding import Inputs
+from sparktfrecord.predict.matching import Matching
 from sparktfrecord.predict.model import prepare_model
 from sparktfrecord.predict.scorer import Scorer
 from sparktfrecord.schema.spark_types import lenient_schema_from_spark, schema_to_spark
@@ -28,15 +29,18 @@ def spark_tf_predict(
     model: Any,
     inputs: Inputs = None,
     *,
+    plan: Any = None,
     signature_name: str | None = None,
     tags: str | Iterable[str] = "serve",
     batch_size: int | None = None,
+    op_libraries: str | Iterable[str] | None = None,
     prefix: str = "",
 ) -> DataFrame:
     """Add a column for each output of a model to a Spark table, lazily.
 
     A row with a null where the model needs a value gets null predictions. An output of shape
-    [batch, 1] is a number; a larger one is an array.
+    [batch, 1] is a number; a larger one is an array. With a plan whose label has levels, the
+    table also gains `predicted_label`, and a `probability_<level>` for each.
 
     Args:
         x: A Spark DataFrame.
@@ -45,9 +49,14 @@ def spark_tf_predict(
         inputs: By default, inputs take the columns of their names. For a model with one input,
             the columns that fill it, in order. Otherwise a dict from inputs to their columns.
             An input that takes serialized Examples gets them encoded from the columns.
+            With a plan, these are the names of its tensors.
+        plan: Prepare the rows as in training: the batches, their plan, or its file. By default
+            the plan that `export_model()` stored, if any. False scores the columns as they are.
         signature_name: By default the model's only signature, or "serving_default".
         tags: The tags of the SavedModel's graph.
         batch_size: The most rows in one call of the model. By default up to 2,048, by their size.
+        op_libraries: The modules or shared libraries that the model's custom operations need,
+            such as "tensorflow_text". Executors must have them too.
         prefix: Put this before the names of the new columns.
     """
     if not hasattr(x, "mapInArrow"):
@@ -55,9 +64,10 @@ def spark_tf_predict(
     batch_size = None if batch_size is None else count("batch_size", batch_size)
     with short_errors():
         spark = x.sparkSession
-        prepared = prepare_model(model, tags, signature_name, spark_resolver(spark))
-        feeds = bind(prepared.signature, lenient_schema_from_spark(x.schema.jsonValue()), inputs)
-        scorer = Scorer(prepared.signature, feeds, batch_size)
+        resolver = spark_resolver(spark)
+        prepared = prepare_model(model, tags, signature_name, resolver, op_libraries)
+        schema = lenient_schema_from_spark(x.schema.jsonValue())
+        scorer = Matching(prepared, plan, inputs, resolver).scorer(schema, batch_size)
         added = [prefix + name for name in scorer.schema.names]
         taken = {name.lower() for name in x.columns}
         if clashes := [name for name in added if name.lower() in taken]:

@@ -1,16 +1,16 @@
 """What crosses into TensorFlow at once. Each call, and each array in it, has a fixed cost."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from sparktfrecord.codec.buffers import bytes_and_offsets
-from sparktfrecord.features.arrays import Columns, as_float32, as_matrix, as_numbers, one_array
-from sparktfrecord.features.plan import Plan, Tensor
-from sparktfrecord.schema.types import VECTOR
+from sparktfrecord.features.arrays import Columns, Values, treatment
+from sparktfrecord.features.plan import Plan
+from sparktfrecord.features.tensors import Output, Tensor
+from sparktfrecord.sources.source import Source
 from sparktfrecord.training.epoch import worthwhile_bytes
 
 # Past this, one more copy of a value costs more than handling it by itself.
@@ -20,45 +20,40 @@ _MAX_BLOCK_ROWS = 1 << 14
 
 
 class Bundles:
-    def __init__(self, plan: Plan, batch_size: int) -> None:
-        self.plan, row_bytes, features = plan, plan.source.row_bytes, plan.features
-        # A sparse vector takes next to no room until it is made dense, as doubles.
-        vectors = [
-            one for one in plan.tensors if one.column.type == VECTOR and not one.column.sparse
-        ]
-        row_bytes = max(row_bytes, sum(8 * math.prod(one.inner_shape) for one in vectors))
-        # Stacking one array by itself keeps its shape.
-        self.has_matrix = plan.stacks and not (len(features) == 1 and features[0].shape)
-        self.has_large_values = row_bytes > _LARGE_VALUE_BYTES * len(plan.tensors)
-        if self.has_matrix:
-            width = sum(math.prod(tensor.inner_shape) for tensor in features)
-            features = [replace(features[0], type=pa.float32(), shape=(width,))]
-        elif plan.stacks:
-            features = [replace(features[0], type=pa.float32())]
+    def __init__(self, plan: Plan, source: Source, batch_size: int) -> None:
+        self.plan, self.batch_size = plan, batch_size
         # What a batch holds: features, then any labels, then any weight.
-        self.groups = [group for group in (features, plan.labels, plan.weights) if group]
-        self.outputs = [tensor for group in self.groups for tensor in group]
-        alike: dict[Any, list[int]] = {}
-        for position, tensor in enumerate(self.outputs):
-            key = (tensor.column.type, tensor.type, tensor.fill)
-            alike.setdefault(key if self._may_join(tensor) else position, []).append(position)
-        # For each bundle, the positions of its tensors in `outputs`.
-        self.members = list(alike.values())
-        rows = min(_MAX_BLOCK_ROWS, worthwhile_bytes(plan.source, _BLOCK_BYTES) / max(1, row_bytes))
+        self.groups = [group for group in (plan.features, plan.labels, plan.weights) if group]
+        self.specs = [output.spec for output in plan.outputs]
+        # Padding, one-hot rows and sparse vectors take next to no room until they are made.
+        made_bytes = sum(4 * math.prod(one.inner_shape) for one in self.specs if one.shape)
+        row_bytes = max(source.row_bytes, made_bytes)
+        self.has_large_values = row_bytes > _LARGE_VALUE_BYTES * len(plan.tensors)
+        by_type: dict[Any, dict[Any, list[int]]] = {}
+        for position, output in enumerate(plan.outputs):
+            if isinstance(output, Tensor) and self._may_join(output):
+                alike = by_type.setdefault(output.spec.type, {})
+                alike.setdefault(treatment(output), []).append(position)
+            else:
+                by_type[position] = {None: [position]}
+        # For each bundle, the positions of its tensors in `specs`.
+        self.members = [
+            [at for some in alike.values() for at in some] for alike in by_type.values()
+        ]
+        rows = min(_MAX_BLOCK_ROWS, worthwhile_bytes(source, _BLOCK_BYTES) / max(1, row_bytes))
         # TensorFlow batches strings by moving them, where cutting a block would copy them.
-        self.is_batched_late = any(map(self._has_large_strings, self.outputs)) and not any(
-            tensor.ragged_rank for tensor in self.outputs
+        self.is_batched_late = any(map(self._has_large_strings, plan.outputs)) and not any(
+            spec.ragged_rank for spec in self.specs
         )
         # A block is a whole number of these.
         self.unit_rows = 1 if self.is_batched_late else batch_size
         self.block_rows = self.unit_rows * max(1, int(rows // self.unit_rows))
 
-    def _has_large_strings(self, tensor: Tensor) -> bool:
-        return self.has_large_values and tensor.has_bytes
+    def _has_large_strings(self, output: Output) -> bool:
+        return self.has_large_values and output.spec.has_bytes
 
     def _may_join(self, tensor: Tensor) -> bool:
-        is_scalar = not tensor.shape and not pa.types.is_nested(tensor.column.type)
-        return is_scalar and tensor.levels is None and not self._has_large_strings(tensor)
+        return not tensor.spec.shape and not self._has_large_strings(tensor)
 
 
 def block_arrays(bundles: Bundles, block: pa.Table) -> list[np.ndarray]:
@@ -67,22 +62,17 @@ def block_arrays(bundles: Bundles, block: pa.Table) -> list[np.ndarray]:
     Bytes take two arrays, their content and its offsets. A sparse vector's indices come last.
     """
     arrays: list[np.ndarray] = []
-    plan, columns = bundles.plan, Columns(block, keeps_chunks=bundles.has_large_values)
+    outputs: Any = bundles.plan.outputs
+    columns = Columns(block, bundles.batch_size, bundles.unit_rows, bundles.has_large_values)
     for members in bundles.members:
-        is_stacked = plan.stacks and members == [0]
-        if is_stacked and bundles.has_matrix:
-            arrays.append(as_matrix(plan.features, columns, block.num_rows))
-            continue
-        tensors = plan.features if is_stacked else [bundles.outputs[at] for at in members]
-        chunks, splits = columns.shaped(tensors)
-        if chunks[0].type != pa.binary():
-            numbers = as_numbers(chunks)
-            arrays.append(as_float32(numbers, tensors[0].name) if is_stacked else numbers)
+        if len(members) == 1:
+            values = columns.values(outputs[members[0]])
         else:
-            content, offsets = bytes_and_offsets(one_array(chunks))
+            values = Values(columns.end_to_end([outputs[at] for at in members]))
+        if isinstance(values.flat, pa.Array):
+            content, offsets = bytes_and_offsets(values.flat)
             arrays += [content[offsets[0] : offsets[-1]], offsets - offsets[0]]
-        arrays += splits
-        if tensors[0].sparse_size is not None:
-            indices = [leaves[0].values for leaves in columns.leaves(tensors[0].column)]
-            arrays.append(as_numbers(indices).astype(np.int64))
+        else:
+            arrays.append(values.flat)
+        arrays += values.splits if values.indices is None else [*values.splits, values.indices]
     return arrays

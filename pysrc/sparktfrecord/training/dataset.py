@@ -9,7 +9,7 @@ import tensorflow as tf
 from sparktfrecord.arguments import count
 from sparktfrecord.errors import PathError
 from sparktfrecord.features.parsing import parsed_tensors
-from sparktfrecord.features.plan import Tensor
+from sparktfrecord.features.tensors import Tensor
 from sparktfrecord.files.uris import Paths, Resolver
 from sparktfrecord.schema.layout import SEQUENCE_EXAMPLE, Kind
 from sparktfrecord.sources.tfrecord import open_tfrecord, require_whole

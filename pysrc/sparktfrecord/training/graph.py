@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from sparktfrecord.features.options import LONGEST, RAGGED
-from sparktfrecord.features.plan import Tensor
+from sparktfrecord.features.tensors import Spec
 from sparktfrecord.training.bundles import Bundles
 
 Arrays = list[np.ndarray]
@@ -35,7 +34,7 @@ class _Variable:
 
 class Graph:
     def __init__(self, bundles: Bundles, batch_size: int, drops_remainder: bool) -> None:
-        self._bundles, self._tensors = bundles, bundles.outputs
+        self._bundles, self._tensors = bundles, bundles.specs
         self._batch_size, self._drops_remainder = batch_size, drops_remainder
         is_static = drops_remainder and not bundles.is_batched_late
         self._static_batch_size = batch_size if is_static else None
@@ -70,11 +69,8 @@ class Graph:
             return rows.batch(self._batch_size, self._drops_remainder)
         return dataset.map(unpack) if self._is_one_batch else dataset.flat_map(unpack)
 
-    def _dtypes(self, tensor: Tensor) -> list[tf.DType]:
-        if tensor.has_bytes:
-            values = [tf.uint8, tf.int64]
-        else:
-            values = [tf.int64 if tensor.levels is not None else tensor.type.to_pandas_dtype()]
+    def _dtypes(self, tensor: Spec) -> list[tf.DType]:
+        values = [tf.uint8, tf.int64] if tensor.has_bytes else [tensor.type.to_pandas_dtype()]
         return values + [tf.int64] * (tensor.ragged_rank + (tensor.sparse_size is not None))
 
     def _batches(self, arrays: Iterator[tf.Tensor]) -> Any:
@@ -95,20 +91,16 @@ class Graph:
             remaining = iter(own_dense)
             return self._structured(
                 [
-                    self._finished(
-                        tensor,
-                        _cut(part, index * size, size)
-                        if isinstance(part, _Variable)
-                        else next(remaining),
-                    )
+                    self._finished(tensor, _cut(part, index * size, size))
+                    if isinstance(part, _Variable)
+                    else next(remaining)
                     for tensor, part in zip(self._tensors, parts, strict=True)
                 ]
             )
 
         if self._is_one_batch:
             return finish(0, *dense)
-        is_plain = len(dense) == len(parts) and not any(one.is_one_hot for one in self._tensors)
-        if is_plain:
+        if len(dense) == len(parts):
             return tf.data.Dataset.from_tensor_slices(self._structured(dense))
         return tf.data.Dataset.from_tensor_slices((tf.range(count), *dense)).map(finish)
 
@@ -127,21 +119,21 @@ class Graph:
         indices = None if tensor.sparse_size is None else tf.reshape(next(arrays), [-1])
         return [_Variable(tf.reshape(values, [-1, *tensor.inner_shape]), splits, indices)]
 
-    def _finished(self, tensor: Tensor, part: Any) -> Any:
-        if isinstance(part, _Variable):
-            first = tf.ensure_shape(
-                part.splits[0], [self._static_batch_size and self._static_batch_size + 1]
-            )
-            ragged = tf.RaggedTensor.from_nested_row_splits(
-                part.values, [first, *part.splits[1:]], validate=False
-            )
-            if tensor.sparse_size is not None:
-                places = tf.stack([ragged.value_rowids(), part.indices], axis=1)
-                return tf.SparseTensor(places, part.values, [ragged.nrows(), tensor.sparse_size])
-            part = ragged if tensor.pad == RAGGED else _padded(ragged, tensor)
-        if tensor.is_one_hot and tensor.levels is not None:
-            return tf.one_hot(part, tensor.levels.classes)
-        return part
+    def _finished(self, tensor: Spec, part: _Variable) -> Any:
+        rows = self._static_batch_size
+        splits = [tf.ensure_shape(part.splits[0], [rows and rows + 1]), *part.splits[1:]]
+        if tensor.is_padded:
+            counts = [tf.size(level, tf.int64) - 1 for level in splits]
+            sizes = [
+                size or level[-1] // tf.maximum(count, 1)
+                for size, level, count in zip(tensor.shape, splits, counts, strict=False)
+            ]
+            return tf.reshape(part.values, [rows or counts[0], *sizes, *tensor.inner_shape])
+        ragged = tf.RaggedTensor.from_nested_row_splits(part.values, splits, validate=False)
+        if tensor.sparse_size is None:
+            return ragged
+        places = tf.stack([ragged.value_rowids(), part.indices], axis=1)
+        return tf.SparseTensor(places, part.values, [ragged.nrows(), tensor.sparse_size])
 
     def _structured(self, tensors: list[Any]) -> Any:
         """Arrange as Keras takes it: features, then any label, then any weight."""
@@ -150,7 +142,7 @@ class Graph:
             {one.name: next(remaining) for one in group} for group in self._bundles.groups
         ]
         for position, group in enumerate(groups):
-            if len(group) == 1 and (position or self._bundles.plan.stacks):
+            if len(group) == 1 and (position or self._bundles.plan.is_bare):
                 (groups[position],) = group.values()
         return tuple(groups) if len(groups) > 1 else groups[0]
 
@@ -171,8 +163,3 @@ def _cut(block: _Variable, start: Any, rows: tf.Tensor) -> _Variable:
         splits.append(own - start)
     indices = None if block.indices is None else block.indices[start:end]
     return _Variable(block.values[start:end], splits, indices)
-
-
-def _padded(ragged: tf.RaggedTensor, tensor: Tensor) -> tf.Tensor:
-    length = None if tensor.pad == LONGEST else tensor.pad
-    return ragged.to_tensor(tensor.pad_value, shape=[None, length, *tensor.shape[1:]])

@@ -14,6 +14,8 @@ class Options(PlanOptions):
     """`tfrecord_batches()` says what each means."""
 
     batch_size: int = 32
+    plan: Any = None
+    bucket_by: str | None = None
     shuffle: bool | None = None
     seed: int | None = None
     validation_split: float | None = None
@@ -24,6 +26,8 @@ class Options(PlanOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.plan is not None and (given := set(self.plan_arguments) - {"label"}):
+            raise ArgumentError(f"`plan` already settles `{min(given)}`. Leave one of them out.")
         self.batch_size = count("batch_size", self.batch_size)
         self.shuffle_bytes = count("shuffle_bytes", self.shuffle_bytes)
         self.num_shards = count("num_shards", self.num_shards)

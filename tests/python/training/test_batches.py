@@ -27,32 +27,8 @@ from sparktfrecord import (
     write_tfrecord,
 )
 from sparktfrecord.errors import ArgumentError, DataLossError, SchemaError
-from sparktfrecord.features import levels
 from sparktfrecord.schema.types import VECTOR
 from sparktfrecord.training.rows import Rows
-
-
-@pytest.fixture(autouse=True)
-def no_earlier_levels():
-    levels._found.clear()
-
-
-@pytest.fixture(params=["tfrecord", "parquet"])
-def batches_of(request, tmp_path):
-    """Store a table, in files of `rows_per_file`, and return a function that opens it."""
-    folders = (tmp_path / str(index) for index in range(100))
-
-    def store(columns, rows_per_file=10**9):
-        table, folder = pa.table(columns), next(folders)
-        if request.param == "tfrecord":
-            write_tfrecord(table, folder, max_records_per_file=rows_per_file)
-            return lambda *given, **options: tfrecord_batches(folder, *given, **options)
-        folder.mkdir()
-        for start in range(0, max(1, table.num_rows), rows_per_file):
-            pq.write_table(table.slice(start, rows_per_file), folder / f"{start:09}.parquet")
-        return lambda *given, **options: parquet_batches(folder, *given, **options)
-
-    return store
 
 
 def listed(value):

@@ -1,4 +1,4 @@
-"""64-bit hashes of values, the same in every process."""
+"""64-bit hashes of values. Saved plans hash with `hash_bytes`, so it must never change."""
 
 import numpy as np
 
