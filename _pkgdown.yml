@@ -17,6 +17,7 @@ reference:
   - title: Train
     contents:
       - tfrecord_batches
+      - keras_inputs
       - tfrecord_dataset
   - title: Score
     contents:

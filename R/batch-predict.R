@@ -39,13 +39,17 @@ batch_predict <- function(input_file_patterns,
                           output_error_prefix = NULL,
                           ...,
                           input_file_format = NULL,
-                          output_file_format = c("json", "csv", "parquet"),
+                          output_file_format = c(
+                            "json", "csv", "parquet", "tfrecord"
+                          ),
                           escape_formulas = TRUE,
                           key_columns = NULL,
                           inputs = NULL,
+                          plan = NULL,
                           signature_name = NULL,
                           tags = "serve",
                           batch_size = NULL,
+                          op_libraries = NULL,
                           num_gpus = 0,
                           framework = "tensorflow",
                           master = NULL,
@@ -75,10 +79,20 @@ batch_predict <- function(input_file_patterns,
     check_connection(master)
     master <- python_session(master)
   }
+  patterns <- unname(input_file_patterns)
+  frame <- current_env()
+  inputs <- select_inputs(
+    enquo(inputs),
+    column_types(
+      "scoring:file_prototype", patterns, input_file_format, master,
+      call = frame
+    ),
+    frame
+  )
   summary <- core_with_tensorflow(
     "to_r:job_summary",
-    unname(input_file_patterns), model_dir,
-    output_result_prefix, output_error_prefix,
+    patterns, model_dir, output_result_prefix, output_error_prefix,
+    inputs = inputs,
     input_file_format = input_file_format,
     output_file_format = output_file_format,
     escape_formulas = escape_formulas,

@@ -9,36 +9,15 @@
 #'   cache that is removed when the dataset is no longer in use.
 #'
 #' Every row appears once an epoch, the length is known, and memory does not
-#' grow with the data. A missing value is an error unless `fill` is given.
+#' grow with the data. A missing value is an error unless `impute`, `fill` or
+#' `encode` deals with it. What these options need is learned in one pass, from
+#' the training rows only, and is kept as the [plan][keras_inputs].
 #'
-#' @section Options:
-#' * `weight`: a column of sample weights (tidy-select).
-#' * `stack`: `TRUE` gives the features as one float32 matrix instead of a named
-#'   list. One array by itself keeps its shape.
-#' * `label_encoding`: `"index"` (from 0), `"one_hot"` or `"none"`. By default
-#'   text and factor labels are indexed.
-#' * `levels`: the label's values in the order they are numbered, or their
-#'   numbers by name, as in `c(cat = 0, dog = 3)`. By default a factor's levels,
-#'   or the sorted values. A dataset keeps its own as `$levels`; pass those when
-#'   validation data is in other files.
-#' * `fill`: what takes the place of a missing value, and of `NaN` outside
-#'   arrays. One value for the features whose type it fits, or a named list,
-#'   which may name a label or the weight. A missing array of variable length is
-#'   then empty.
-#' * `shapes`: shapes for flat arrays, such as `list(points = c(NA, 543, 3))`.
-#' * `pad`: for arrays of variable length, `"ragged"` (the default), `"longest"`
-#'   to pad to the batch's longest, or a length to pad and cut to. One value, or
-#'   a named list.
-#' * `pad_value`: what to pad with; by default 0 or `""`.
-#' * `bucket_by`: an array column (tidy-select). Rows of similar length then
-#'   share a batch.
-#' * `vectors`: give ML vectors as `"dense"` or `"sparse"` tensors.
-#' * `validation_split`: a share of the rows to hold out.
-#' * `num_shards`, `shard_index`: take one of several disjoint shares. The index
-#'   counts from 0, as in `tfdatasets::dataset_shard()`.
-#' * `drop_remainder`: leave out a last batch that is not full.
-#' * `shuffle_bytes`: the memory of the rows that are shuffled at once. By
-#'   default 128 MB.
+#' @section Options by column:
+#' `impute`, `fill`, `pad`, `pad_value`, `truncate` and the three that limit
+#' `encode` take one value for all the features that it suits, or a named list.
+#' In that list, a formula gives a value to a selection, as in
+#' `list(where(is.numeric) ~ "median", city = "mode")`. A later entry wins.
 #'
 #' @param path Files, folders or globs. With `file_column`, the table of labels:
 #'   a Parquet file or a data frame.
@@ -49,7 +28,48 @@
 #' @param shuffle Mix files and rows anew each epoch? By default, only if there
 #'   is a label.
 #' @param seed Fixes the order of every epoch, and the validation split.
-#' @param ... The named options listed below.
+#' @inheritParams rlang::args_dots_empty
+#' @param weight <[`tidy-select`][tidyselect::language]> A column of sample
+#'   weights.
+#' @param plan Prepare the rows as other batches do: those, their `$plan`, or
+#'   its file. Their labels come too if the data has them. Rows are then
+#'   shuffled only on request.
+#' @param impute Fill missing single values with their column's `"mean"`,
+#'   `"median"` or `"mode"`.
+#' @param fill What takes the place of a missing value, and of `NaN` outside
+#'   arrays. A label or the weight is filled only by name. A missing array of
+#'   variable length is then empty.
+#' @param normalize <[`tidy-select`][tidyselect::language]> The columns to
+#'   centre and scale. `TRUE` is all numbers, dates and arrays of floats.
+#' @param encode <[`tidy-select`][tidyselect::language]> The columns to give as
+#'   ids from 1, the commonest value first, with 0 for missing and unseen ones.
+#'   `TRUE` is all text and factors.
+#' @param max_vocabulary The most values that get an id of their own.
+#' @param min_count How often a value must come to get an id of its own.
+#' @param hash_buckets Hash values to this many ids instead.
+#' @param stack `TRUE` gives the features as one float32 matrix instead of a
+#'   named list, and `"all"` the labels too. A list of selections, such as
+#'   `list(numbers = where(is.numeric))`, gives named matrices beside the other
+#'   columns. One array by itself keeps its shape.
+#' @param label_encoding `"index"` (from 0), `"one_hot"` or `"none"`. By default
+#'   text and factor labels are indexed.
+#' @param levels The label's values in the order they are numbered, or their
+#'   numbers by name, as in `c(cat = 0, dog = 3)`. By default a factor's levels,
+#'   or the sorted values. A dataset keeps its own as `$levels`.
+#' @param shapes Shapes for flat arrays, such as `list(points = c(NA, 543, 3))`.
+#' @param pad For arrays of variable length: `"ragged"`, `"longest"` to pad to
+#'   the batch's longest, or a length to pad and cut to.
+#' @param pad_value What to pad with; by default 0 or `""`.
+#' @param truncate Where to cut a row that is longer than `pad`: at its `"end"`,
+#'   or at its `"start"` to keep the latest items.
+#' @param bucket_by <[`tidy-select`][tidyselect::language]> An array column.
+#'   Rows of similar length then share a batch.
+#' @param vectors Give ML vectors as `"dense"` or `"sparse"` tensors.
+#' @param validation_split A share of the rows to hold out.
+#' @param num_shards,shard_index Take one of several disjoint shares. The index
+#'   counts from 0, as in `tfdatasets::dataset_shard()`.
+#' @param drop_remainder Leave out a last batch that is not full?
+#' @param shuffle_bytes The memory of the rows that are shuffled at once.
 #' @returns A `tf.data.Dataset` of features, `(features, label)` or
 #'   `(features, label, weight)`. With `validation_split`, a list of two,
 #'   `training` and `validation`.
@@ -58,7 +78,7 @@
 #' path <- tempfile()
 #' write_tfrecord(iris, path)
 #' batches <- tfrecord_batches(path, 16, label = Species, stack = TRUE)
-#' length(batches)
+#' batches
 #' batches$levels
 tfrecord_batches <- function(path,
                              batch_size = 32,
@@ -73,10 +93,9 @@ tfrecord_batches <- function(path,
     "batches:tfrecord_source",
     as.list(unname(path))
   )
-  make_batches(
-    source, batch_size, {{ features }}, {{ label }}, shuffle, seed, ...
-  )
+  make_batches(source, ...)
 }
+tfrecord_batches <- with_batch_options(tfrecord_batches)
 
 #' @rdname tfrecord_batches
 #' @param doubles For `parquet_batches()`, `"exact"` gives doubles as float64
@@ -113,10 +132,9 @@ parquet_batches <- function(path,
     "batches:parquet_source",
     path, doubles, file_column, file_values, file_root
   )
-  make_batches(
-    source, batch_size, {{ features }}, {{ label }}, shuffle, seed, ...
-  )
+  make_batches(source, ...)
 }
+parquet_batches <- with_batch_options(parquet_batches)
 
 #' @rdname tfrecord_batches
 #' @param x A Spark table.
@@ -144,40 +162,17 @@ spark_batches <- function(x,
     "batches:spark_source",
     table, cache_dir, doubles, progress
   )
-  make_batches(
-    source, batch_size, {{ features }}, {{ label }}, shuffle, seed, ...
-  )
+  make_batches(source, ...)
 }
+spark_batches <- with_batch_options(spark_batches)
 
-make_batches <- function(source, batch_size, features, label, shuffle, seed,
-                         ...,
-                         weight = NULL,
-                         bucket_by = NULL,
-                         call = caller_env()) {
+make_batches <- function(source, ..., call = caller_env()) {
   if (...length() > 0 && !is_named(list2(...))) {
-    abort_kind("Options in `...` must be named.", "argument", call = call)
+    abort_kind("Options must be named.", "argument", call = call)
   }
-  columns <- from_arrow(core("to_r:prototype", source, .call = call))
-  select <- function(selection, ...) {
-    if (!quo_is_null(selection)) {
-      names(tidyselect::eval_select(
-        selection, columns, ...,
-        allow_rename = FALSE, error_call = call
-      ))
-    }
-  }
-  label <- select(enquo(label))
-  weight <- select(enquo(weight))
-  features <- select(enquo(features))
-  if (!is.null(features)) {
-    # So that `everything()` and `where()` never feed the model its own answer.
-    features <- as.list(setdiff(features, c(label, weight)))
-  }
-  options <- list2(
-    batch_size = batch_size, features = features, label = label,
-    shuffle = shuffle, seed = seed, weight = weight,
-    bucket_by = select(enquo(bucket_by)), !!!as_batch_options(list2(...))
-  )
+  columns <- column_types("to_r:prototype", source, call = call)
+  # The core names what is left in the dots as unknown.
+  options <- c(batch_arguments(call, columns), list2(...))
 
   made <- core("batches:make", source, options, .call = call)
   if (is.list(made)) {
@@ -185,33 +180,4 @@ make_batches <- function(source, batch_size, features, label, shuffle, seed,
   } else {
     as_tf_dataset(made)
   }
-}
-
-# Respells what reticulate would pass badly: NA, named vectors and factors.
-as_batch_options <- function(options) {
-  by_column <- intersect(names(options), c("fill", "pad", "pad_value"))
-  options[by_column] <- lapply(options[by_column], function(x) {
-    if (is_named(x)) lapply(x, as_fill) else as_fill(x)
-  })
-  if (!is.null(options[["shapes"]])) {
-    options$shapes <- lapply(options$shapes, function(shape) {
-      lapply(shape, function(size) if (!is.null(size) && !is.na(size)) size)
-    })
-  }
-  if (!is.null(options[["levels"]])) {
-    options$levels <- as_levels(options$levels)
-  }
-  options
-}
-
-as_levels <- function(x) {
-  numbers <- unlist(x)
-  if (is_named(x) && is.numeric(numbers)) {
-    return(as.list(numbers))
-  }
-  as.list(unname(as.vector(x)))
-}
-
-as_fill <- function(x) {
-  if (is_na(x)) NaN else x
 }

@@ -72,7 +72,7 @@ core_with_tensorflow <- function(..., .call = caller_env()) {
   # Declared late, so that those who only write and read need not install it.
   if (!reticulate::py_available() ||
         !reticulate::py_module_available("tensorflow")) {
-    reticulate::py_require("tensorflow")
+    reticulate::py_require(c("tensorflow", "cloudpickle"))
   }
   core(..., .call = .call)
 }

@@ -11,13 +11,15 @@ batch_predict(
   output_error_prefix = NULL,
   ...,
   input_file_format = NULL,
-  output_file_format = c("json", "csv", "parquet"),
+  output_file_format = c("json", "csv", "parquet", "tfrecord"),
   escape_formulas = TRUE,
   key_columns = NULL,
   inputs = NULL,
+  plan = NULL,
   signature_name = NULL,
   tags = "serve",
   batch_size = NULL,
+  op_libraries = NULL,
   num_gpus = 0,
   framework = "tensorflow",
   master = NULL,
@@ -47,10 +49,15 @@ run as a formula? Turn this off to join on keys such as \code{-abc}.}
 
 \item{key_columns}{Input columns to carry through to the results.}
 
-\item{inputs}{By default, the model's inputs take the columns of their names.
-For a model with one input, the names of the columns that fill it, in
-order. Otherwise a list of column names, named by inputs. An input that
-takes serialized Examples gets them encoded from the columns.}
+\item{inputs}{<\code{\link[tidyselect:language]{tidy-select}}> By default, the model's
+inputs take the columns of their names. For a model with one input, the
+columns that fill it, in order. Otherwise a list of selections, named by
+inputs. An input that takes serialized Examples gets them encoded from the
+columns. With a plan, these are the names of its tensors.}
+
+\item{plan}{Prepare the rows as in training: the batches, their \verb{$plan}, or
+its file. By default the plan that \code{\link[=export_model]{export_model()}} stored, if any. \code{FALSE}
+scores the columns as they are.}
 
 \item{signature_name}{By default the model's only signature, or
 \code{"serving_default"}.}
@@ -59,6 +66,10 @@ takes serialized Examples gets them encoded from the columns.}
 
 \item{batch_size}{The most rows in one call of the model. By default up to
 2,048, by their size.}
+
+\item{op_libraries}{The Python modules or shared libraries that the model's
+custom operations need, such as \code{"tensorflow_text"}. Executors must have
+them too.}
 
 \item{num_gpus}{The GPUs to use; on Spark, that each task must have.}
 

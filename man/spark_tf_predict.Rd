@@ -9,9 +9,11 @@ spark_tf_predict(
   model,
   inputs = NULL,
   ...,
+  plan = NULL,
   signature_name = NULL,
   tags = "serve",
   batch_size = NULL,
+  op_libraries = NULL,
   prefix = ""
 )
 }
@@ -21,12 +23,17 @@ spark_tf_predict(
 \item{model}{A SavedModel's folder, a folder of numbered versions (the
 highest is used), a \code{.keras} file, or a Keras model.}
 
-\item{inputs}{By default, the model's inputs take the columns of their names.
-For a model with one input, the names of the columns that fill it, in
-order. Otherwise a list of column names, named by inputs. An input that
-takes serialized Examples gets them encoded from the columns.}
+\item{inputs}{<\code{\link[tidyselect:language]{tidy-select}}> By default, the model's
+inputs take the columns of their names. For a model with one input, the
+columns that fill it, in order. Otherwise a list of selections, named by
+inputs. An input that takes serialized Examples gets them encoded from the
+columns. With a plan, these are the names of its tensors.}
 
 \item{...}{These dots are for future extensions and must be empty.}
+
+\item{plan}{Prepare the rows as in training: the batches, their \verb{$plan}, or
+its file. By default the plan that \code{\link[=export_model]{export_model()}} stored, if any. \code{FALSE}
+scores the columns as they are.}
 
 \item{signature_name}{By default the model's only signature, or
 \code{"serving_default"}.}
@@ -35,6 +42,10 @@ takes serialized Examples gets them encoded from the columns.}
 
 \item{batch_size}{The most rows in one call of the model. By default up to
 2,048, by their size.}
+
+\item{op_libraries}{The Python modules or shared libraries that the model's
+custom operations need, such as \code{"tensorflow_text"}. Executors must have
+them too.}
 
 \item{prefix}{Put this before the names of the new columns.}
 }
@@ -50,7 +61,8 @@ columns do not fit the model, the error comes before any job starts.
 A row with a missing value where the model needs one gets missing
 predictions. An output of shape \verb{[batch, 1]} is a number, and a larger one is
 an array. A Keras output is named after its layer, or \code{prediction} if you did
-not name that layer.
+not name that layer. With a \link[=keras_inputs]{plan} whose label has levels, the
+table also gains \code{predicted_label}, and a \verb{probability_<level>} for each.
 }
 \examples{
 \dontshow{if (identical(Sys.getenv("NOT_CRAN"), "true")) withAutoprint(\{ # examplesIf}
@@ -58,7 +70,7 @@ sc <- sparklyr::spark_connect("local")
 keras <- reticulate::import("keras")
 layers <- list(keras$Input(list(2L)), keras$layers$Dense(1L))
 model <- keras$Sequential(layers)
-sparklyr::sdf_copy_to(sc, mtcars) |> spark_tf_predict(model, c("hp", "wt"))
+sparklyr::sdf_copy_to(sc, mtcars) |> spark_tf_predict(model, c(hp, wt))
 sparklyr::spark_disconnect(sc)
 \dontshow{\}) # examplesIf}
 }

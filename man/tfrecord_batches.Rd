@@ -13,7 +13,30 @@ tfrecord_batches(
   label = NULL,
   shuffle = NULL,
   seed = NULL,
-  ...
+  ...,
+  weight = NULL,
+  plan = NULL,
+  impute = NULL,
+  fill = NULL,
+  normalize = NULL,
+  encode = NULL,
+  max_vocabulary = NULL,
+  min_count = NULL,
+  hash_buckets = NULL,
+  stack = FALSE,
+  label_encoding = NULL,
+  levels = NULL,
+  shapes = NULL,
+  pad = "ragged",
+  pad_value = NULL,
+  truncate = "end",
+  bucket_by = NULL,
+  vectors = NULL,
+  validation_split = NULL,
+  num_shards = 1,
+  shard_index = 0,
+  drop_remainder = FALSE,
+  shuffle_bytes = 2^27
 )
 
 parquet_batches(
@@ -24,6 +47,29 @@ parquet_batches(
   shuffle = NULL,
   seed = NULL,
   ...,
+  weight = NULL,
+  plan = NULL,
+  impute = NULL,
+  fill = NULL,
+  normalize = NULL,
+  encode = NULL,
+  max_vocabulary = NULL,
+  min_count = NULL,
+  hash_buckets = NULL,
+  stack = FALSE,
+  label_encoding = NULL,
+  levels = NULL,
+  shapes = NULL,
+  pad = "ragged",
+  pad_value = NULL,
+  truncate = "end",
+  bucket_by = NULL,
+  vectors = NULL,
+  validation_split = NULL,
+  num_shards = 1,
+  shard_index = 0,
+  drop_remainder = FALSE,
+  shuffle_bytes = 2^27,
   doubles = c("exact", "round"),
   file_column = NULL,
   file_values = NULL,
@@ -38,6 +84,29 @@ spark_batches(
   shuffle = NULL,
   seed = NULL,
   ...,
+  weight = NULL,
+  plan = NULL,
+  impute = NULL,
+  fill = NULL,
+  normalize = NULL,
+  encode = NULL,
+  max_vocabulary = NULL,
+  min_count = NULL,
+  hash_buckets = NULL,
+  stack = FALSE,
+  label_encoding = NULL,
+  levels = NULL,
+  shapes = NULL,
+  pad = "ragged",
+  pad_value = NULL,
+  truncate = "end",
+  bucket_by = NULL,
+  vectors = NULL,
+  validation_split = NULL,
+  num_shards = 1,
+  shard_index = 0,
+  drop_remainder = FALSE,
+  shuffle_bytes = 2^27,
   cache_dir = NULL,
   doubles = c("check", "round", "exact"),
   progress = is_interactive()
@@ -59,7 +128,70 @@ is a label.}
 
 \item{seed}{Fixes the order of every epoch, and the validation split.}
 
-\item{...}{The named options listed below.}
+\item{...}{These dots are for future extensions and must be empty.}
+
+\item{weight}{<\code{\link[tidyselect:language]{tidy-select}}> A column of sample
+weights.}
+
+\item{plan}{Prepare the rows as other batches do: those, their \verb{$plan}, or
+its file. Their labels come too if the data has them. Rows are then
+shuffled only on request.}
+
+\item{impute}{Fill missing single values with their column's \code{"mean"},
+\code{"median"} or \code{"mode"}.}
+
+\item{fill}{What takes the place of a missing value, and of \code{NaN} outside
+arrays. A label or the weight is filled only by name. A missing array of
+variable length is then empty.}
+
+\item{normalize}{<\code{\link[tidyselect:language]{tidy-select}}> The columns to
+centre and scale. \code{TRUE} is all numbers, dates and arrays of floats.}
+
+\item{encode}{<\code{\link[tidyselect:language]{tidy-select}}> The columns to give as
+ids from 1, the commonest value first, with 0 for missing and unseen ones.
+\code{TRUE} is all text and factors.}
+
+\item{max_vocabulary}{The most values that get an id of their own.}
+
+\item{min_count}{How often a value must come to get an id of its own.}
+
+\item{hash_buckets}{Hash values to this many ids instead.}
+
+\item{stack}{\code{TRUE} gives the features as one float32 matrix instead of a
+named list, and \code{"all"} the labels too. A list of selections, such as
+\code{list(numbers = where(is.numeric))}, gives named matrices beside the other
+columns. One array by itself keeps its shape.}
+
+\item{label_encoding}{\code{"index"} (from 0), \code{"one_hot"} or \code{"none"}. By default
+text and factor labels are indexed.}
+
+\item{levels}{The label's values in the order they are numbered, or their
+numbers by name, as in \code{c(cat = 0, dog = 3)}. By default a factor's levels,
+or the sorted values. A dataset keeps its own as \verb{$levels}.}
+
+\item{shapes}{Shapes for flat arrays, such as \code{list(points = c(NA, 543, 3))}.}
+
+\item{pad}{For arrays of variable length: \code{"ragged"}, \code{"longest"} to pad to
+the batch's longest, or a length to pad and cut to.}
+
+\item{pad_value}{What to pad with; by default 0 or \code{""}.}
+
+\item{truncate}{Where to cut a row that is longer than \code{pad}: at its \code{"end"},
+or at its \code{"start"} to keep the latest items.}
+
+\item{bucket_by}{<\code{\link[tidyselect:language]{tidy-select}}> An array column.
+Rows of similar length then share a batch.}
+
+\item{vectors}{Give ML vectors as \code{"dense"} or \code{"sparse"} tensors.}
+
+\item{validation_split}{A share of the rows to hold out.}
+
+\item{num_shards, shard_index}{Take one of several disjoint shares. The index
+counts from 0, as in \code{tfdatasets::dataset_shard()}.}
+
+\item{drop_remainder}{Leave out a last batch that is not full?}
+
+\item{shuffle_bytes}{The memory of the rows that are shuffled at once.}
 
 \item{doubles}{For \code{parquet_batches()}, \code{"exact"} gives doubles as float64
 and \code{"round"} as float32. For \code{spark_batches()}, as in \code{\link[=write_tfrecord]{write_tfrecord()}}.}
@@ -95,39 +227,16 @@ cache that is removed when the dataset is no longer in use.
 }
 
 Every row appears once an epoch, the length is known, and memory does not
-grow with the data. A missing value is an error unless \code{fill} is given.
+grow with the data. A missing value is an error unless \code{impute}, \code{fill} or
+\code{encode} deals with it. What these options need is learned in one pass, from
+the training rows only, and is kept as the \link[=keras_inputs]{plan}.
 }
-\section{Options}{
+\section{Options by column}{
 
-\itemize{
-\item \code{weight}: a column of sample weights (tidy-select).
-\item \code{stack}: \code{TRUE} gives the features as one float32 matrix instead of a named
-list. One array by itself keeps its shape.
-\item \code{label_encoding}: \code{"index"} (from 0), \code{"one_hot"} or \code{"none"}. By default
-text and factor labels are indexed.
-\item \code{levels}: the label's values in the order they are numbered, or their
-numbers by name, as in \code{c(cat = 0, dog = 3)}. By default a factor's levels,
-or the sorted values. A dataset keeps its own as \verb{$levels}; pass those when
-validation data is in other files.
-\item \code{fill}: what takes the place of a missing value, and of \code{NaN} outside
-arrays. One value for the features whose type it fits, or a named list,
-which may name a label or the weight. A missing array of variable length is
-then empty.
-\item \code{shapes}: shapes for flat arrays, such as \code{list(points = c(NA, 543, 3))}.
-\item \code{pad}: for arrays of variable length, \code{"ragged"} (the default), \code{"longest"}
-to pad to the batch's longest, or a length to pad and cut to. One value, or
-a named list.
-\item \code{pad_value}: what to pad with; by default 0 or \code{""}.
-\item \code{bucket_by}: an array column (tidy-select). Rows of similar length then
-share a batch.
-\item \code{vectors}: give ML vectors as \code{"dense"} or \code{"sparse"} tensors.
-\item \code{validation_split}: a share of the rows to hold out.
-\item \code{num_shards}, \code{shard_index}: take one of several disjoint shares. The index
-counts from 0, as in \code{tfdatasets::dataset_shard()}.
-\item \code{drop_remainder}: leave out a last batch that is not full.
-\item \code{shuffle_bytes}: the memory of the rows that are shuffled at once. By
-default 128 MB.
-}
+\code{impute}, \code{fill}, \code{pad}, \code{pad_value}, \code{truncate} and the three that limit
+\code{encode} take one value for all the features that it suits, or a named list.
+In that list, a formula gives a value to a selection, as in
+\code{list(where(is.numeric) ~ "median", city = "mode")}. A later entry wins.
 }
 
 \examples{
@@ -135,7 +244,7 @@ default 128 MB.
 path <- tempfile()
 write_tfrecord(iris, path)
 batches <- tfrecord_batches(path, 16, label = Species, stack = TRUE)
-length(batches)
+batches
 batches$levels
 \dontshow{\}) # examplesIf}
 }

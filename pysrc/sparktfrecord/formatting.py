@@ -15,3 +15,7 @@ def clipped(text: str, width: int) -> str:
 def percent(share: float) -> str:
     """Only none and all are shown as 0% and 100%."""
     return f"{share:.0%}" if share in (0, 1) else f"{min(max(share, 0.001), 0.999):.1%}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -80,10 +80,17 @@ class _Endpoint:
 
     def serve(self, *inputs: Any) -> dict[str, Any]:
         import keras
+        import tensorflow as tf
 
         is_single = len(inputs) == 1 and not isinstance(self.given, dict)
         arranged = inputs[0] if is_single else keras.tree.pack_sequence_as(self.given, list(inputs))
         outputs = self._model(arranged, training=False)
+        # AutoGraph is for the model's own code, and would warn about this.
+        return dict(tf.autograph.experimental.do_not_convert(self._named)(outputs))
+
+    def _named(self, outputs: Any) -> dict[str, Any]:
+        import keras
+
         flat = keras.tree.flatten(outputs)
         is_named = _is_flat_dict(outputs)
         names = sorted(outputs) if is_named else _layer_names(self._model, len(flat))

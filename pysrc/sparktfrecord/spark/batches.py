@@ -24,8 +24,10 @@ from sparktfrecord.spark.settings import spark_resolver
 from sparktfrecord.spark.write import spark_write_tfrecord
 from sparktfrecord.tfrecord.write_options import Doubles, doubles_by_column
 from sparktfrecord.training.batches import Datasets, batches, given_options
+from sparktfrecord.training.options import shows_options
 
 
+@shows_options
 def spark_batches(
     x: Any,
     batch_size: int = 32,

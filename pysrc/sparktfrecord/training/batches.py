@@ -22,6 +22,7 @@ from sparktfrecord.features.plan_file import as_plan
 from sparktfrecord.features.planner import Preparable, draft_plan
 from sparktfrecord.features.tensors import missing_value
 from sparktfrecord.files.uris import PathLike, Paths
+from sparktfrecord.formatting import counted
 from sparktfrecord.schema.layout import Column
 from sparktfrecord.sources.sample_files import open_parquet_input
 from sparktfrecord.sources.source import Source
@@ -31,7 +32,7 @@ from sparktfrecord.training.bundles import Bundles, block_arrays
 from sparktfrecord.training.epoch import Epoch
 from sparktfrecord.training.graph import Arrays, Graph
 from sparktfrecord.training.keras_inputs import match_inputs_by_key
-from sparktfrecord.training.options import Options, options_of
+from sparktfrecord.training.options import Options, options_of, shows_options
 from sparktfrecord.training.rows import Rows
 
 Datasets: TypeAlias = tf.data.Dataset | tuple[tf.data.Dataset, tf.data.Dataset]
@@ -40,6 +41,7 @@ _MAX_THREADS = 8
 _LEARNING_ROWS, _LEARNING_BYTES = 1 << 17, 16 << 20
 
 
+@shows_options
 def tfrecord_batches(
     path: Paths,
     batch_size: int = 32,
@@ -105,6 +107,7 @@ def tfrecord_batches(
     return batches(open_tfrecord(path), given)
 
 
+@shows_options
 def parquet_batches(
     path: Any,
     batch_size: int = 32,
@@ -228,9 +231,8 @@ def _dataset(
         dataset = dataset.with_options(settings)
     dataset.__class__ = _printable(dataset.__class__)
     dataset.plan, dataset.levels = plan, plan.levels
-    dataset._title = (
-        f"Batches of {size:,}: {rows.count:,} rows in {length:,} steps" + ", shuffled" * shuffles
-    )
+    extent = f"{counted(rows.count, 'row')} in {counted(length, 'step')}"
+    dataset._title = f"Batches of {size:,}: {extent}{', shuffled' * shuffles}"
     # Here and not in `blocks`, which TensorFlow never lets go of.
     dataset._data = data
     return dataset

@@ -1,12 +1,15 @@
 """The options that the three batch functions share: the plan's, and those for the order of rows."""
 
-from collections.abc import Mapping
+import inspect
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, TypeVar
 
 from sparktfrecord.arguments import count, quoted
 from sparktfrecord.errors import ArgumentError
 from sparktfrecord.features.options import PlanOptions
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @dataclass
@@ -47,3 +50,16 @@ def options_of(given: Mapping[str, Any]) -> Options:
     if unknown := [name for name in given if name not in known]:
         raise ArgumentError(f"{quoted(unknown)} is not an option. Use {quoted(known, 30)}.")
     return Options(**given)
+
+
+def shows_options(function: Function) -> Function:
+    """List the options in the signature of a function that takes them as `**options`."""
+    signature = inspect.signature(function)
+    *own, _ = signature.parameters.values()
+    options = [
+        inspect.Parameter(one.name, inspect.Parameter.KEYWORD_ONLY, default=one.default)
+        for one in fields(Options)
+        if one.name not in signature.parameters
+    ]
+    vars(function)["__signature__"] = signature.replace(parameters=own + options)
+    return function

@@ -8,6 +8,7 @@ import numpy as np
 import psutil
 import pytest
 import tensorflow as tf
+from pyspark import SparkFiles
 from pyspark.errors import PythonException
 from pyspark.ml.linalg import Vectors
 from pyspark.sql import functions
@@ -16,6 +17,7 @@ from models import own_prediction, saved, scaling, two_headed
 from oracle import payloads
 from sparktfrecord import batch_predict, spark_read_tfrecord, spark_tf_predict
 from sparktfrecord.errors import ArgumentError, ModelError, SchemaError
+from sparktfrecord.predict.runtime import MODELS_KEPT
 
 
 def values(table, name="y"):
@@ -247,3 +249,21 @@ def test_a_task_sees_only_the_gpus_that_spark_gave_it(spark_on, tmp_path):
             spark_tf_predict(
                 numbers(spark, 1).coalesce(1), scaling(tmp_path / "model", 2)
             ).collect()
+
+
+def test_a_changed_model_leaves_no_copies_but_those_in_use(spark):
+    model = keras.Sequential([keras.Input([1], name="x"), keras.layers.Dense(1)])
+
+    def scored(version):
+        model.set_weights([np.full((1, 1), version), np.zeros(1)])
+        return spark_tf_predict(numbers(spark, 2).coalesce(1), model)
+
+    def copies():
+        return set(Path(SparkFiles.getRootDirectory()).rglob("saved_model.pb"))
+
+    first, before = scored(0), copies()
+    for version in range(1, 12):
+        assert values(scored(version), "prediction") == [0, version]
+    assert 0 < len(copies() - before) <= 2 * MODELS_KEPT
+    spark.sparkContext._jvm.System.gc()
+    assert values(first, "prediction") == [0, 0]
