@@ -21,6 +21,7 @@ USUAL = [
     "predict",
     "beam_read",
     "feature_stats",
+    "feature_plan",
     "floors",
 ]
 # These print tables of their own.

@@ -1,13 +1,14 @@
 """A batch's columns as a model's input tensors."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 
 from sparktfrecord.arguments import quoted
-from sparktfrecord.codec.buffers import list_array, validity
+from sparktfrecord.codec.buffers import list_array, offsets_from_lengths, validity
 from sparktfrecord.codec.encoder import Encoder
 from sparktfrecord.codec.flatten import Leaf, flatten
 from sparktfrecord.errors import SchemaError
@@ -15,6 +16,9 @@ from sparktfrecord.features.arrays import as_numbers, shaped_values, side_by_sid
 from sparktfrecord.features.tensors import Tensor
 from sparktfrecord.predict.binding import Feed
 from sparktfrecord.schema.layout import Column, layout_for
+
+# A column's values end to end, and for arrays how many each row has.
+Part = tuple[np.ndarray, np.ndarray | None]
 
 
 def gaps_in(feeds: list[Feed], batch: pa.RecordBatch) -> dict[str, np.ndarray]:
@@ -32,35 +36,42 @@ def _required(feed: Feed) -> list[str]:
 
 def tensor_groups(
     feeds: list[Feed], batch: pa.RecordBatch
-) -> Iterator[tuple[np.ndarray | None, list[np.ndarray]]]:
-    """Yield the inputs of rows that share their shapes, with those rows' numbers unless all do.
+) -> tuple[np.ndarray | None, Iterable[list[np.ndarray]]]:
+    """Return the inputs of each group of rows that share their shapes, and any new order of rows.
 
     Padding instead would change what a model without masking predicts.
     """
-    parts = [[_part(feed, column, batch) for column in _sources(feed)] for feed in feeds]
-    sizes = np.array(
-        [own_sizes for some in parts for _, own_sizes in some if own_sizes is not None]
-    )
+    parts = _parts(feeds, batch)
+    sizes = np.array([own for some in parts for _, own in some if own is not None])
     if not sizes.size or (sizes == sizes[:, :1]).all():
-        yield (
-            None,
-            [_tensor(feed, some, len(batch)) for feed, some in zip(feeds, parts, strict=True)],
-        )
-        return
-    groups = np.unique(sizes, axis=1, return_inverse=True)[1].ravel()
-    order = np.argsort(groups, kind="stable")
-    for rows in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
-        yield rows, next(tensor_groups(feeds, batch.take(rows)))[1]
+        return None, [[_tensor(*pair, len(batch)) for pair in zip(feeds, parts, strict=True)]]
+    order = np.lexsort(sizes)
+    changes = np.flatnonzero(np.diff(sizes[:, order]).any(0)) + 1
+    bounds = np.concatenate([[0], changes, [len(batch)]])
+
+    def cut(values: np.ndarray, own_sizes: np.ndarray | None) -> list[Part]:
+        places = bounds if own_sizes is None else offsets_from_lengths(own_sizes)[bounds]
+        return [(values[start:end], own_sizes) for start, end in pairwise(places.tolist())]
+
+    cuts = [[cut(*part) for part in some] for some in _parts(feeds, batch.take(order))]
+    return order, (
+        [
+            _tensor(feed, [one[group] for one in some], rows)
+            for feed, some in zip(feeds, cuts, strict=True)
+        ]
+        for group, rows in enumerate(np.diff(bounds).tolist())
+    )
+
+
+def _parts(feeds: list[Feed], batch: pa.RecordBatch) -> list[list[Part]]:
+    return [[_part(feed, column, batch) for column in _sources(feed)] for feed in feeds]
 
 
 def _sources(feed: Feed) -> tuple[Column | None, ...]:
     return (None,) if feed.encodes else feed.columns
 
 
-def _part(
-    feed: Feed, column: Column | None, batch: pa.RecordBatch
-) -> tuple[np.ndarray, np.ndarray | None]:
-    """Return a column's values end to end, and for arrays how many each row has."""
+def _part(feed: Feed, column: Column | None, batch: pa.RecordBatch) -> Part:
     if column is None:
         return _examples(feed, batch).to_numpy(zero_copy_only=False), None
     leaf, tensor = _planned(batch, column, feed.port.type)
@@ -91,7 +102,7 @@ def _examples(feed: Feed, batch: pa.RecordBatch) -> pa.Array:
     return pa.concat_arrays([records.payloads() for records in encoder.encode(table)])
 
 
-def _tensor(feed: Feed, parts: list[tuple[np.ndarray, np.ndarray | None]], rows: int) -> np.ndarray:
+def _tensor(feed: Feed, parts: list[Part], rows: int) -> np.ndarray:
     matrix = side_by_side([values.reshape(rows, len(values) // rows) for values, _ in parts])
     width, shape = matrix.shape[1], feed.port.shape
     if shape is None:

@@ -1,23 +1,29 @@
 """One task of the batch job: records in, a staged file of results and one of errors out."""
 
+import io
 import json
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from sparktfrecord.codec.batches import rebatch
+from sparktfrecord.codec.batches import byte_size, rebatch
 from sparktfrecord.files.locations import Location
 from sparktfrecord.files.splits import Split
 from sparktfrecord.predict.results import result_writer
 from sparktfrecord.predict.scorer import RunModel, Scorer
-from sparktfrecord.sources.source import BATCH_BYTES, Reject, Source, isolating
+from sparktfrecord.sources.source import BATCH_BYTES, Locate, Reject, Source, in_parts, isolating
 
 _ERROR_BUFFER_BYTES = 1 << 16
+_ERROR_LINE = b'{"source": %b, "position": %d, "reason": %b}\n'
+_ROWS_AT_ONCE = 1 << 16
+
+Located = tuple[pa.RecordBatch, Locate]
 
 
 @dataclass
@@ -54,15 +60,15 @@ class Scoring:
         with (
             results.explained("write"),
             results.create() as result_file,
-            pa.BufferedOutputStream(errors.create(), _ERROR_BUFFER_BYTES) as error_file,
+            errors.create() as unbuffered,
+            io.BufferedWriter(unbuffered, _ERROR_BUFFER_BYTES) as error_file,
             result_writer(
                 result_file, self.schema, self.result_format, self.escapes_formulas
             ) as write,
         ):
 
             def reject(source: str, position: int, reason: str) -> None:
-                line = json.dumps({"source": source, "position": position, "reason": reason})
-                error_file.write(f"{line}\n".encode())
+                error_file.write(_ERROR_LINE % (_quoted(source), position, _quoted(reason)))
                 outcome.errors += 1
                 outcome.first_error = (
                     outcome.first_error or f"{source}, record {position}: {reason}"
@@ -79,14 +85,48 @@ class Scoring:
         def score(batch: pa.RecordBatch, first: int, last: int) -> tuple[pa.RecordBatch, list[Any]]:
             return batch[first:last], self.scorer.score(run, batch[first:last])
 
-        for batch, in_batch in self.source.read_located(task, reject):
+        for batch, in_batch in _gathered(self.source.read_located(task, reject)):
             scored = isolating(partial(score, batch), len(batch), in_batch, reject)
             for (rows, outputs), locate in scored:
                 keys = [rows.column(column) for column in self.keys.values()]
                 results = pa.record_batch(keys + outputs, schema=self.schema)
-                gaps = reversed(self.scorer.gaps(rows).items())
-                lacking = {row: name for name, has in gaps for row in np.flatnonzero(~has).tolist()}
-                for row, name in sorted(lacking.items()):
-                    reject(*locate(row), f'It has no value for "{name}".')
-                yield results.take(np.delete(range(len(rows)), [*lacking])) if lacking else results
+                lacking: dict[int, str] = {}
+                for name, has in reversed(self.scorer.gaps(rows).items()):
+                    reason = f'It has no value for "{name}".'
+                    lacking |= dict.fromkeys(np.flatnonzero(~has).tolist(), reason)
+                for row in sorted(lacking):
+                    reject(*locate(row), lacking[row])
+                yield (
+                    results.take(np.delete(np.arange(len(rows)), [*lacking]))
+                    if lacking
+                    else results
+                )
             advance(len(batch))
+
+
+@lru_cache(64)
+def _quoted(text: str) -> bytes:
+    return json.dumps(text).encode()
+
+
+def _gathered(parts: Iterable[Located]) -> Iterator[Located]:
+    """Join batches of which few columns are left, since rows of one length are run together."""
+
+    def emptied() -> Located:
+        batches, locators = zip(*held, strict=True)
+        held.clear()
+        starts = list(accumulate(map(len, batches), initial=0))
+        return pa.concat_batches(batches) if len(batches) > 1 else batches[0], in_parts(
+            starts, locators
+        )
+
+    held: list[Located] = []
+    size = rows = 0
+    for part in parts:
+        size, rows = size + byte_size(part[0]), rows + len(part[0])
+        if held and (size > BATCH_BYTES or rows > _ROWS_AT_ONCE):
+            yield emptied()
+            size, rows = byte_size(part[0]), len(part[0])
+        held.append(part)
+    if held:
+        yield emptied()

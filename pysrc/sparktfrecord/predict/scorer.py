@@ -1,9 +1,10 @@
 """Arrow batches in, a column for each model output out. Spark and the batch job share this."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +12,7 @@ import pyarrow as pa
 from sparktfrecord.codec.buffers import list_array
 from sparktfrecord.codec.vectors import BatchTooLarge
 from sparktfrecord.errors import ModelError
+from sparktfrecord.features.arrays import one_array
 from sparktfrecord.predict.binding import Feed
 from sparktfrecord.predict.classes import Classes
 from sparktfrecord.predict.feeding import gaps_in, tensor_groups
@@ -70,35 +72,44 @@ class Scorer:
             return [pa.nulls(len(batch), field.type) for field in self.schema]
         complete = batch if present is None else batch.take(numbers)
         given = self.preparation.prepared(complete) if self.preparation else complete
-        pieces, order = [], []
-        for rows, tensors in tensor_groups(self.feeds, given):
-            pieces += self._run_in_steps(run, tensors)
-            order.append(numbers if rows is None else numbers[rows])
-        outputs = [pa.concat_arrays(list(parts)) for parts in zip(*pieces, strict=True)]
-        if present is None and len(order) == 1:
+        order, groups = tensor_groups(self.feeds, given)
+        steps = [step for tensors in groups for step in self._run_in_steps(run, tensors)]
+        pieces = [
+            self._columns([np.concatenate(parts) for parts in zip(*alike, strict=True)])
+            for _, alike in groupby(steps, lambda step: [one.shape[1:] for one in step])
+        ]
+        outputs = [one_array(list(parts)) for parts in zip(*pieces, strict=True)]
+        if present is None and order is None:
             return outputs
         places = np.full(len(batch), -1)
-        places[np.concatenate(order)] = np.arange(len(numbers))
+        places[numbers if order is None else numbers[order]] = np.arange(len(numbers))
         return [output.take(pa.array(places, mask=places < 0)) for output in outputs]
 
-    def _run_in_steps(self, run: RunModel, tensors: list[np.ndarray]) -> list[list[pa.Array]]:
+    def _run_in_steps(self, run: RunModel, tensors: list[np.ndarray]) -> Iterator[list[np.ndarray]]:
         rows, fixed = len(tensors[0]), self.signature.fixed_batch_size
         row_bytes = max(1, sum(tensor.nbytes for tensor in tensors) // rows)
         step = fixed or self.batch_size or min(_MAX_ROWS, max(_MIN_ROWS, _INPUT_BYTES // row_bytes))
-        pieces = []
         for start in range(0, rows, step):
             given = [tensor[start : start + step] for tensor in tensors]
             wanted = len(given[0])
             if fixed and wanted < fixed:
                 given = [tensor[np.minimum(np.arange(fixed), wanted - 1)] for tensor in given]
             outputs = run(given)
-            pairs = zip(self.signature.outputs, outputs, strict=True)
-            columns = [self._column(port, output, len(given[0])) for port, output in pairs]
-            columns += [
-                array for one in self.classes for array in one.columns(outputs[one.position])
-            ]
-            pieces.append([column[:wanted] for column in columns])
-        return pieces
+            for port, output in zip(self.signature.outputs, outputs, strict=True):
+                if np.shape(output)[:1] != (len(given[0]),):
+                    raise ModelError(
+                        f'The model gave "{port.name}" the shape {list(np.shape(output))} for '
+                        f"{len(given[0])} rows, so its values cannot be matched to rows. Use a "
+                        "signature with a result for each row."
+                    )
+            yield [output[:wanted] for output in outputs]
+
+    def _columns(self, outputs: list[np.ndarray]) -> list[pa.Array]:
+        own = map(self._column, self.signature.outputs, outputs)
+        return [
+            *own,
+            *(array for one in self.classes for array in one.columns(outputs[one.position])),
+        ]
 
     def _depth(self, port: Port) -> int:
         if port.shape is None:
@@ -112,13 +123,8 @@ class Scorer:
             data_type = pa.list_(data_type)
         return data_type
 
-    def _column(self, port: Port, tensor: np.ndarray, rows: int) -> pa.Array:
-        if tensor.shape[:1] != (rows,):
-            raise ModelError(
-                f'The model gave "{port.name}" the shape {list(tensor.shape)} for {rows} rows, so '
-                "its values cannot be matched to rows. Use a signature with a result for each row."
-            )
-        depth, data_type = self._depth(port), self.schema.field(port.name).type
+    def _column(self, port: Port, tensor: np.ndarray) -> pa.Array:
+        rows, depth, data_type = len(tensor), self._depth(port), self.schema.field(port.name).type
         shape = (rows, tensor.size // rows) if port.shape is None else tensor.shape
         for _ in range(depth):
             data_type = data_type.value_type

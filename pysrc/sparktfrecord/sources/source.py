@@ -1,6 +1,7 @@
 """The one interface to rows in files. Reading, training, scoring, Spark and Beam all use it."""
 
 from abc import ABC, abstractmethod
+from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
@@ -146,6 +147,16 @@ def in_file(file: str, positions: Sequence[int]) -> Locate:
     return lambda index: (file, positions[index])
 
 
+def in_parts(starts: Sequence[int], parts: Sequence[Locate]) -> Locate:
+    """Locate rows that were put end to end, given where each part starts."""
+
+    def locate(index: int) -> tuple[str, int]:
+        part = bisect_right(starts, index) - 1
+        return parts[part](index - starts[part])
+
+    return parts[0] if len(parts) == 1 else locate
+
+
 def isolating(
     attempt: Callable[[int, int], Result], rows: int, locate: Locate, reject: Reject, first: int = 0
 ) -> Iterator[tuple[Result, Locate]]:
@@ -157,7 +168,7 @@ def isolating(
             reject(*locate(first), str(fault))
             return
     else:
-        yield result, lambda index: locate(first + index)
+        yield result, (lambda index: locate(first + index)) if first else locate
         return
     yield from isolating(attempt, rows // 2, locate, reject, first)
     yield from isolating(attempt, rows - rows // 2, locate, reject, first + rows // 2)

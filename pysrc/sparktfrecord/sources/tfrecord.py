@@ -1,6 +1,7 @@
 """TFRecord files as a source."""
 
 import os
+import sys
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -31,6 +32,8 @@ from sparktfrecord.sources.source import (
     Result,
     Shape,
     Source,
+    in_file,
+    in_parts,
     isolating,
 )
 from sparktfrecord.sources.tfrecord_types import Inference, TypeFinder
@@ -221,11 +224,11 @@ def require_manifests(shards: list[Shard], only_warns: bool) -> None:
 
 
 def located_runs(splits: Sequence[Split], reject: Reject) -> Iterator[tuple[Run, Locate]]:
-    def locate(run: Run, index: int) -> tuple[str, int]:
-        place = run.place(index)
-        return place.file, place.record + 1
+    def locator(run: Run) -> Locate:
+        parts = [in_file(one.file, range(one.record + 1, sys.maxsize)) for one in run.starts]
+        return in_parts(run.bounds, parts)
 
-    return ((run, partial(locate, run)) for run in read_runs(splits, _Rejections(reject)))
+    return ((run, locator(run)) for run in read_runs(splits, _Rejections(reject)))
 
 
 class _Rejections(Skipped):
