@@ -51,7 +51,8 @@ batch_arguments <- function(frame, columns) {
   columns[intersect(unlist(encode), features)] <- list(factor())
   normalize <- select_or_switch(argument("normalize"), columns[features], frame)
   stack <- select_groups(argument("stack"), columns, features, chosen, frame)
-  c(options, chosen, list(encode = encode, normalize = normalize, stack = stack))
+  selected <- list(encode = encode, normalize = normalize, stack = stack)
+  c(options, chosen, selected)
 }
 
 select_groups <- function(groups, columns, features, chosen, call) {
@@ -61,7 +62,8 @@ select_groups <- function(groups, columns, features, chosen, call) {
   }
   lapply(quo_arguments(groups), function(group) {
     members <- select_columns(group, columns[c(features, chosen$label)], call)
-    as.list(if (any(members %in% features)) intersect(members, features) else members)
+    own <- intersect(members, features)
+    as.list(if (length(own) > 0) own else members)
   })
 }
 

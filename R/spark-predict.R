@@ -25,8 +25,8 @@
 #' @param signature_name By default the model's only signature, or
 #'   `"serving_default"`.
 #' @param tags The tags of the SavedModel's graph.
-#' @param batch_size The most rows in one call of the model. By default up to
-#'   2,048, by their size.
+#' @param batch_size The most rows in one call of the model. By default it suits
+#'   their size and the model's width.
 #' @param op_libraries The Python modules or shared libraries that the model's
 #'   custom operations need, such as `"tensorflow_text"`. Executors must have
 #'   them too.

@@ -9,11 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pyspark.ml.functions import predict_batch_udf
+from pyspark.sql.functions import arrow_udf
 from pyspark.sql.types import FloatType
 
 import workloads
 from peers import consume, spark_session
 from sparktfrecord import (
+    batch_predict,
     export_model,
     keras_inputs,
     spark_tf_predict,
@@ -116,10 +118,11 @@ def training(folder, batches, layers, steps_at_once):
             with_layers(layers, small_model(batches.plan)), rows.prefetch(AUTOTUNE)
         ),
     }
-    place = min(peers, key=lambda one: min(seconds(peers[one]) for _ in range(2)))
+    place = min(peers, key=lambda one: min(seconds(peers[one]) for _ in range(3)))
     label = f"`fit()` with a plan, `steps_per_execution` of {steps_at_once}"
     ours = fit(small_model(batches.plan), batches)
-    compare(label, f"Keras layers {place}", ours, peers[place], "2x")
+    # Many runs, since the end of the peer's epoch can wait out a sleep of tf.data's autotuner.
+    compare(label, f"Keras layers {place}", ours, peers[place], "2x", runs=6)
 
 
 def scoring(folder, plan, layers):
@@ -157,6 +160,20 @@ def scoring(folder, plan, layers):
         peers[size],
         "2x",
     )
+    nothing = arrow_udf(lambda *columns: columns[-1], FloatType())
+    floor = partial(consume, table.withColumn("prediction", nothing(*names)))
+    compare("Spark's hand-off alone", "the same", floor, peers[size])
+
+    def in_one_process():
+        saved = tf.saved_model.load(layered)
+        defaults = dict.fromkeys(WORDS, "") | plan.fills
+        with (folder / "peer.json").open("w") as file:
+            for batch in parsed(folder / "records", defaults, 8192).prefetch(AUTOTUNE):
+                scores = saved.serve(batch).numpy().tolist()
+                file.writelines(f'{{"prediction": {one}}}\n' for one in scores)
+
+    job = partial(batch_predict, folder / "records", folder / "planned", folder / "results")
+    compare("`batch_predict()` with a plan", "tf.data and Keras layers", job, in_one_process, "2x")
 
 
 def main():

@@ -29,8 +29,8 @@ def race(ours, peer, before=lambda: None, runs=WARM_RUNS):
     return first, [min(times) for times in zip(*rest, strict=True)]
 
 
-def compare(label, peer_name, ours, peer, target="", before=lambda: None):
-    first, warm = race(ours, peer, before)
+def compare(label, peer_name, ours, peer, target="", before=lambda: None, runs=WARM_RUNS):
+    first, warm = race(ours, peer, before, runs)
     ratio = "no peer" if peer is None else f"{warm[1] / warm[0]:.2f}x"
     row(label, peer_name, pair(first), pair(warm), ratio, target)
 

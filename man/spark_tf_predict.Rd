@@ -40,8 +40,8 @@ scores the columns as they are.}
 
 \item{tags}{The tags of the SavedModel's graph.}
 
-\item{batch_size}{The most rows in one call of the model. By default up to
-2,048, by their size.}
+\item{batch_size}{The most rows in one call of the model. By default it suits
+their size and the model's width.}
 
 \item{op_libraries}{The Python modules or shared libraries that the model's
 custom operations need, such as \code{"tensorflow_text"}. Executors must have

@@ -1,21 +1,3 @@
-messy_table <- function() {
-  tibble::tibble(
-    age = c(20, NA, 40, 60),
-    visits = c(1L, 2L, NA, 6L),
-    month = c(1, 2, 2, 2),
-    city = c("b", "a", NA, "a"),
-    day = as.Date(c("2024-01-01", NA, "2024-01-03", "2024-01-05")),
-    status = factor(c("late", "early", "late", "late"), c("late", "early"))
-  )
-}
-
-local_messy_files <- function(envir = parent.frame()) {
-  skip_without_python("tensorflow")
-  path <- local_path(envir = envir)
-  write_tfrecord(messy_table(), path)
-  path
-}
-
 test_that("the plan's options are tidy-select", {
   batches <- tfrecord_batches(
     local_messy_files(),

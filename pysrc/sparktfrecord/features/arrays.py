@@ -202,9 +202,10 @@ def shaped_values(leaf: Leaf, tensor: Tensor) -> tuple[pa.Array, list[np.ndarray
 
 
 def nan_as_null(values: pa.Array) -> pa.Array:
-    if not pa.types.is_floating(values.type) or not pc.any(is_nan := pc.is_nan(values)).as_py():
+    if not pa.types.is_floating(values.type):
         return values
-    return pc.if_else(is_nan, None, values)
+    is_nan = np.isnan(fixed_width_values(values, values.type.to_pandas_dtype()))
+    return pc.if_else(is_nan, None, values) if is_nan.any() else values
 
 
 def _check_sizes(sizes: np.ndarray, tensor: Tensor, unit: int) -> None:

@@ -77,12 +77,17 @@ class Location:
         except TFRecordError:
             raise
         except OSError as error:
-            reason = os.strerror(error.errno) if error.errno else str(error)
-            raise PathError(f"Cannot {action} {self}: {reason}.") from None
+            raise self._failure(action, error) from None
+
+    def _failure(self, action: str, error: OSError) -> PathError:
+        reason = os.strerror(error.errno) if error.errno else str(error)
+        return PathError(f"Cannot {action} {self}: {reason}.")
 
     def info(self) -> fs.FileInfo:
-        with self.explained("reach"):
+        try:
             return self.filesystem.get_file_info(self.path)
+        except OSError as error:  # This is called too often to afford `explained`.
+            raise self._failure("reach", error) from None
 
     def exists(self) -> bool:
         return bool(self.info().type != fs.FileType.NotFound)

@@ -1,6 +1,7 @@
 """Folders whose files are not their rows: a log says which files count, and we cannot read it."""
 
 import contextlib
+import os
 from collections.abc import Collection, Iterable, Mapping
 
 from sparktfrecord.errors import PathError
@@ -31,6 +32,8 @@ def refuse_logged_tables(
         for folder in enclosing
         for name in _LOGS
         if name in listings.get(folder, _LOGS)
+        # A quick first look, since every read looks into each folder above it.
+        and (not folder.is_local or os.access(f"{folder.path}/{name}", os.F_OK))
         and (name != _ICEBERG_LOG or folder in listings or folder / "data" in enclosing)
     ]
     verdicts = for_each(_is_log, logs, all(log.is_local for log in logs))

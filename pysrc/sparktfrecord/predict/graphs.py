@@ -8,6 +8,7 @@ import pyarrow as pa
 
 _PARSERS = ("ParseExample", "ParseSingleExample", "ParseSequenceExample", "ParseSingleSequence")
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
+_VARIABLES = ("VarHandleOp", "VariableV2")
 _SQUASHING = ("Softmax", "Sigmoid")
 # What comes before these does not make their result a probability.
 _UNBOUNDED = ("MatMul", "BatchMatMul", "Einsum", "Conv", "DepthwiseConv", "Log", "Shape", "While")
@@ -30,6 +31,12 @@ def arrow_type(code: int) -> pa.DataType | None:
     if dtype.is_floating:
         return pa.float64() if dtype == tf.float64 else pa.float32()
     return pa.from_numpy_dtype(dtype.as_numpy_dtype) if dtype.is_integer or dtype.is_bool else None
+
+
+def widest_layer(graph: Any) -> int | None:
+    """Return the largest last size of any variable, if the graph has variables."""
+    shapes = (node.attr["shape"].shape for node in graph.node if node.op in _VARIABLES)
+    return max((shape.dim[-1].size for shape in shapes if shape.dim), default=None)
 
 
 def is_probability(tensor: str, graph: Any) -> bool:

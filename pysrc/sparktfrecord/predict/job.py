@@ -3,9 +3,9 @@
 import io
 import json
 import secrets
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 from itertools import accumulate
 from typing import Any
 
@@ -21,9 +21,7 @@ from sparktfrecord.sources.source import BATCH_BYTES, Locate, Reject, Source, in
 
 _ERROR_BUFFER_BYTES = 1 << 16
 _ERROR_LINE = b'{"source": %b, "position": %d, "reason": %b}\n'
-_ROWS_AT_ONCE = 1 << 16
-
-Located = tuple[pa.RecordBatch, Locate]
+_ROWS_AT_ONCE = 1 << 15
 
 
 @dataclass
@@ -82,51 +80,53 @@ class Scoring:
     def _results(
         self, run: RunModel, task: list[Split], reject: Reject, advance: Callable[[int], object]
     ) -> Iterator[pa.RecordBatch]:
-        def score(batch: pa.RecordBatch, first: int, last: int) -> tuple[pa.RecordBatch, list[Any]]:
+        """Batches of which few columns are left are joined, as rows of a length run together."""
+        held: list[tuple[pa.RecordBatch, Locate]] = []
+        scored: list[pa.RecordBatch] = []
+        size = rows = 0
+
+        def score_held() -> None:
+            nonlocal size, rows
+            if held:
+                batches, locators = zip(*held, strict=True)
+                starts = list(accumulate(map(len, batches), initial=0))
+                batch = pa.concat_batches(batches) if len(batches) > 1 else batches[0]
+                held[:], size, rows = [], 0, 0
+                scored.extend(self._scored(run, batch, in_parts(starts, locators), reject))
+                advance(len(batch))
+
+        def reject_in_order(source: str, position: int, reason: str) -> None:
+            score_held()
+            reject(source, position, reason)
+
+        for batch, locate in self.source.read_located(task, reject_in_order):
+            held.append((batch, locate))
+            size, rows = size + byte_size(batch), rows + len(batch)
+            if size > BATCH_BYTES // 2 or rows > _ROWS_AT_ONCE:
+                score_held()
+            while scored:
+                yield scored.pop(0)
+        score_held()
+        yield from scored
+
+    def _scored(
+        self, run: RunModel, batch: pa.RecordBatch, in_batch: Locate, reject: Reject
+    ) -> Iterator[pa.RecordBatch]:
+        def score(first: int, last: int) -> tuple[pa.RecordBatch, list[Any]]:
             return batch[first:last], self.scorer.score(run, batch[first:last])
 
-        for batch, in_batch in _gathered(self.source.read_located(task, reject)):
-            scored = isolating(partial(score, batch), len(batch), in_batch, reject)
-            for (rows, outputs), locate in scored:
-                keys = [rows.column(column) for column in self.keys.values()]
-                results = pa.record_batch(keys + outputs, schema=self.schema)
-                lacking: dict[int, str] = {}
-                for name, has in reversed(self.scorer.gaps(rows).items()):
-                    reason = f'It has no value for "{name}".'
-                    lacking |= dict.fromkeys(np.flatnonzero(~has).tolist(), reason)
-                for row in sorted(lacking):
-                    reject(*locate(row), lacking[row])
-                yield (
-                    results.take(np.delete(np.arange(len(rows)), [*lacking]))
-                    if lacking
-                    else results
-                )
-            advance(len(batch))
+        for (rows, outputs), locate in isolating(score, len(batch), in_batch, reject):
+            keys = [rows.column(column) for column in self.keys.values()]
+            results = pa.record_batch(keys + outputs, schema=self.schema)
+            lacking: dict[int, str] = {}
+            for name, has in reversed(self.scorer.gaps(rows).items()):
+                reason = f'It has no value for "{name}".'
+                lacking |= dict.fromkeys(np.flatnonzero(~has).tolist(), reason)
+            for row in sorted(lacking):
+                reject(*locate(row), lacking[row])
+            yield results.take(np.delete(np.arange(len(rows)), [*lacking])) if lacking else results
 
 
 @lru_cache(64)
 def _quoted(text: str) -> bytes:
     return json.dumps(text).encode()
-
-
-def _gathered(parts: Iterable[Located]) -> Iterator[Located]:
-    """Join batches of which few columns are left, since rows of one length are run together."""
-
-    def emptied() -> Located:
-        batches, locators = zip(*held, strict=True)
-        held.clear()
-        starts = list(accumulate(map(len, batches), initial=0))
-        return pa.concat_batches(batches) if len(batches) > 1 else batches[0], in_parts(
-            starts, locators
-        )
-
-    held: list[Located] = []
-    size = rows = 0
-    for part in parts:
-        size, rows = size + byte_size(part[0]), rows + len(part[0])
-        if held and (size > BATCH_BYTES or rows > _ROWS_AT_ONCE):
-            yield emptied()
-            size, rows = byte_size(part[0]), len(part[0])
-        held.append(part)
-    if held:
-        yield emptied()

@@ -23,7 +23,9 @@ from sparktfrecord.schema.spark_types import nearest_spark_type
 RunModel = Callable[[list[np.ndarray]], list[np.ndarray]]
 
 _INPUT_BYTES = 4 << 20
-_MIN_ROWS, _MAX_ROWS = 16, 2048
+_MIN_ROWS, _USUAL_ROWS, _MAX_ROWS = 16, 2048, 16_384
+# A narrow model takes more rows at once, while one layer's values still fit the cache.
+_LAYER_VALUES = 1 << 19
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,11 @@ class Scorer:
     def _run_in_steps(self, run: RunModel, tensors: list[np.ndarray]) -> Iterator[list[np.ndarray]]:
         rows, fixed = len(tensors[0]), self.signature.fixed_batch_size
         row_bytes = max(1, sum(tensor.nbytes for tensor in tensors) // rows)
-        step = fixed or self.batch_size or min(_MAX_ROWS, max(_MIN_ROWS, _INPUT_BYTES // row_bytes))
+        most = min(
+            _MAX_ROWS,
+            max(_USUAL_ROWS, _LAYER_VALUES // (self.signature.widest_layer or _LAYER_VALUES)),
+        )
+        step = fixed or self.batch_size or min(most, max(_MIN_ROWS, _INPUT_BYTES // row_bytes))
         for start in range(0, rows, step):
             given = [tensor[start : start + step] for tensor in tensors]
             wanted = len(given[0])

@@ -16,6 +16,7 @@ from sparktfrecord.predict.graphs import (
     is_probability,
     parsed_features,
     parsers_fed_by,
+    widest_layer,
 )
 
 _DEFAULT_SIGNATURE = "serving_default"
@@ -55,6 +56,7 @@ class Signature:
     is_ordered: bool = False
     # What must be imported for the graph's custom operations.
     op_libraries: tuple[str, ...] = ()
+    widest_layer: int | None = None
 
     @property
     def fixed_batch_size(self) -> int | None:
@@ -90,7 +92,9 @@ def read_signature(folder: Path, source: str, tags: Sequence[str], name: str | N
     ]
     if not inputs:
         raise ModelError(f'The signature "{name}" of {source} has no inputs. Choose another.')
-    return Signature(tuple(tags), tuple(inputs), tuple(outputs))
+    return Signature(
+        tuple(tags), tuple(inputs), tuple(outputs), widest_layer=widest_layer(graph.graph_def)
+    )
 
 
 def _port(name: str, info: Any, graph: Any) -> Port:

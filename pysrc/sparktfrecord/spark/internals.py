@@ -57,8 +57,9 @@ def optimized_plan(table: DataFrame) -> Any:
 
 
 def table_of_plan(spark: SparkSession, plan: Any, java_session: Any = None) -> DataFrame:
-    sql = jvm(spark).org.apache.spark.sql
-    dataset = sql.classic.Dataset if release(spark.version) >= (4, 0) else sql.Dataset
+    # By its whole name, which takes one call to the JVM and not one for each package.
+    name = "classic.Dataset" if release(spark.version) >= (4, 0) else "Dataset"
+    dataset = getattr(jvm(spark), f"org.apache.spark.sql.{name}")
     return DataFrame(dataset.ofRows(java_session or spark._jsparkSession, plan), spark)
 
 
@@ -99,9 +100,8 @@ def hadoop_settings_at(address: dict[str, Any], pattern: str) -> dict[str, str]:
 def _settings(java: Any, session: Any, pattern: str) -> dict[str, str]:
     found = session.sessionState().newHadoopConf().getValByRegex(pattern)
     # As JSON, because each entry of a Java map would be a call of its own.
-    return dict(
-        json.loads(java.com.fasterxml.jackson.databind.ObjectMapper().writeValueAsString(found))
-    )
+    mapper = getattr(java, "com.fasterxml.jackson.databind.ObjectMapper")
+    return dict(json.loads(mapper().writeValueAsString(found)))
 
 
 class Attachment:

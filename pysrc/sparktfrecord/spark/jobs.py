@@ -35,6 +35,8 @@ _MERGING_TASKS = 8
 _PADDING = f"STRUCT<{', '.join(f'b{number}: BINARY' for number in range(10))}>"
 _PADDED_ROW_BYTES = 508
 # Spark counts through the dropped rows, at about a nanosecond each.
+# A table below this size may as well be broadcast.
+_SMALL_TABLE_BYTES = 1 << 16
 _MAX_PADDING_SHIFT = 22
 _RESULTS = StructType([StructField("result", BinaryType())])
 
@@ -146,11 +148,11 @@ def task_numbers(spark: SparkSession, count: int, task_bytes: int = 0) -> DataFr
     drops, which the planner counts all the same, and by null columns, which it takes to be full.
     """
     shift = min(_MAX_PADDING_SHIFT, (task_bytes // _PADDED_ROW_BYTES).bit_length())
-    numbers = spark.range(0, count << shift, 1, max(1, count))
-    if not task_bytes:
-        return numbers
-    return numbers.where(f"id & {(1 << shift) - 1} = 0").selectExpr(
-        f"shiftright(id, {shift}) AS id", f"CAST(NULL AS {_PADDING}) AS padding"
+    if count * task_bytes < _SMALL_TABLE_BYTES:
+        return spark.range(0, count, 1, max(1, count))
+    return spark.sql(
+        f"SELECT shiftright(id, {shift}) AS id, CAST(NULL AS {_PADDING}) AS padding "
+        f"FROM range(0, {count << shift}, 1, {count}) WHERE id & {(1 << shift) - 1} = 0"
     )
 
 

@@ -54,7 +54,8 @@ def spark_tf_predict(
             the plan that `export_model()` stored, if any. False scores the columns as they are.
         signature_name: By default the model's only signature, or "serving_default".
         tags: The tags of the SavedModel's graph.
-        batch_size: The most rows in one call of the model. By default up to 2,048, by their size.
+        batch_size: The most rows in one call of the model. By default it suits their size and
+            the model's width.
         op_libraries: The modules or shared libraries that the model's custom operations need,
             such as "tensorflow_text". Executors must have them too.
         prefix: Put this before the names of the new columns.
