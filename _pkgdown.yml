@@ -23,6 +23,7 @@ reference:
     contents:
       - spark_tf_predict
       - batch_predict
+      - batches_predict
   - title: Inspect
     contents:
       - tfrecord_info

@@ -16,6 +16,7 @@ dependencies:
   - python-isal
   - botocore
   - platformdirs
+  - sqlglot
   - tqdm
   - typer
   - tensorflow-metadata

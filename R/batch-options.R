@@ -5,7 +5,9 @@ batch_options <- alist(
   encode = NULL, max_vocabulary = NULL, min_count = NULL, hash_buckets = NULL,
   stack = FALSE, label_encoding = NULL, levels = NULL, shapes = NULL,
   pad = "ragged", pad_value = NULL, truncate = "end", bucket_by = NULL,
-  vectors = NULL, validation_split = NULL, num_shards = 1, shard_index = 0,
+  vectors = NULL, output = "tensorflow", validation_split = NULL,
+  split_by = NULL, validation = NULL, balance = NULL, mix = NULL,
+  num_shards = NULL, shard_index = 0, initial_epoch = 0, initial_step = 0,
   drop_remainder = FALSE, shuffle_bytes = 2^27
 )
 
@@ -25,7 +27,7 @@ batch_arguments <- function(frame, columns) {
   argument <- function(name) eval(expr(enquo(!!sym(name))), frame)
   choose <- function(name) select_columns(argument(name), columns, frame)
   chosen <- sapply(
-    c("features", "label", "weight", "bucket_by"), choose,
+    c("features", "label", "weight", "bucket_by", "split_by"), choose,
     simplify = FALSE
   )
   # So that `everything()` and `where()` never feed the model its own answer.
@@ -37,7 +39,7 @@ batch_arguments <- function(frame, columns) {
     chosen$features <- as.list(features)
   }
 
-  selecting <- c(names(chosen), "encode", "normalize", "stack")
+  selecting <- c(names(chosen), "encode", "normalize", "stack", "validation")
   plain <- c("batch_size", "shuffle", "seed", names(batch_options))
   options <- env_get_list(frame, setdiff(plain, selecting))
   options[by_column_options] <- lapply(
@@ -45,6 +47,11 @@ batch_arguments <- function(frame, columns) {
   )
   options["shapes"] <- list(as_shapes(options$shapes))
   options["levels"] <- list(as_levels(options$levels))
+  sampling <- c("balance", "mix")
+  options[sampling] <- lapply(options[sampling], as_weights)
+  options["validation"] <- list(
+    as_sql(argument("validation"), names(columns), "validation", frame)
+  )
 
   encode <- select_or_switch(argument("encode"), columns[features], frame)
   # Encoded numbers are categories, which `where(is.numeric)` should pass over.
@@ -93,6 +100,10 @@ named_list <- function() {
 
 as_scalar <- function(x) {
   if (is_na(x)) NaN else if (is.factor(x)) as.character(x) else x
+}
+
+as_weights <- function(x) {
+  if (is.numeric(x)) as.list(x) else x
 }
 
 as_shapes <- function(x) {

@@ -27,7 +27,8 @@
 #' @param label <[`tidy-select`][tidyselect::language]> The label, or several.
 #' @param shuffle Mix files and rows anew each epoch? By default, only if there
 #'   is a label.
-#' @param seed Fixes the order of every epoch, and the validation split.
+#' @param seed Chooses the order of every epoch, and the validation split. By
+#'   default 0.
 #' @inheritParams rlang::args_dots_empty
 #' @param weight <[`tidy-select`][tidyselect::language]> A column of sample
 #'   weights.
@@ -65,14 +66,35 @@
 #' @param bucket_by <[`tidy-select`][tidyselect::language]> An array column.
 #'   Rows of similar length then share a batch.
 #' @param vectors Give ML vectors as `"dense"` or `"sparse"` tensors.
-#' @param validation_split A share of the rows to hold out.
-#' @param num_shards,shard_index Take one of several disjoint shares. The index
-#'   counts from 0, as in `tfdatasets::dataset_shard()`.
+#' @param output `"tensorflow"` gives a `tf.data.Dataset`. `"numpy"` needs no
+#'   TensorFlow, and its batches come as R arrays from
+#'   [reticulate::as_iterator()]. `"torch"` and `"jax"` give Python's tensors.
+#'   Keras takes any of them.
+#' @param validation_split About this share of the rows is held out, each by its
+#'   own values.
+#' @param split_by <[`tidy-select`][tidyselect::language]> The columns that
+#'   decide a row's side instead, so that a group stays together.
+#' @param validation Hold out the rows for which this is true: a condition such
+#'   as `month == 12`, or Spark SQL as a string.
+#' @param balance `TRUE` draws the label's classes evenly. Numbers give each its
+#'   weight, by name or in the order of the levels.
+#' @param mix Draw from the paths in `path` by these weights.
+#' @param num_shards,shard_index Take one of several shares of every step. The
+#'   index counts from 0, as in `tfdatasets::dataset_shard()`.
+#' @param initial_epoch,initial_step Start there, counting from 0, with the rows
+#'   that a run from the start would have had.
 #' @param drop_remainder Leave out a last batch that is not full?
-#' @param shuffle_bytes The memory of the rows that are shuffled at once.
-#' @returns A `tf.data.Dataset` of features, `(features, label)` or
-#'   `(features, label, weight)`. With `validation_split`, a list of two,
-#'   `training` and `validation`.
+#' @param shuffle_bytes The memory of the rows that are read at once to be
+#'   shuffled.
+#' @param cache_dir For files, a local folder in which to keep the chosen
+#'   columns, which are then shuffled fully and read at local speed, also by
+#'   later runs. For a Spark table, a folder that the executors and this machine
+#'   all reach; Spark's local mode needs none.
+#' @returns Batches of features, `(features, label)` or
+#'   `(features, label, weight)`. Each pass over them is the next epoch. With
+#'   `validation_split` or `validation`, a list of two, `training` and
+#'   `validation`.
+#' @seealso [batches_predict()]
 #' @export
 #' @examplesIf identical(Sys.getenv("NOT_CRAN"), "true")
 #' path <- tempfile()
@@ -86,14 +108,16 @@ tfrecord_batches <- function(path,
                              label = NULL,
                              shuffle = NULL,
                              seed = NULL,
-                             ...) {
+                             ...,
+                             cache_dir = NULL) {
   check_character(path)
+  check_string(cache_dir, allow_null = TRUE)
 
-  source <- core_with_tensorflow(
+  source <- core(
     "batches:tfrecord_source",
     as.list(unname(path))
   )
-  make_batches(source, ...)
+  make_batches(source, ..., cache_dir = cache_dir)
 }
 tfrecord_batches <- with_batch_options(tfrecord_batches)
 
@@ -114,6 +138,7 @@ parquet_batches <- function(path,
                             shuffle = NULL,
                             seed = NULL,
                             ...,
+                            cache_dir = NULL,
                             doubles = c("exact", "round"),
                             file_column = NULL,
                             file_values = NULL,
@@ -122,24 +147,23 @@ parquet_batches <- function(path,
   check_string(file_column, allow_null = TRUE)
   check_character(file_values, allow_null = TRUE)
   check_string(file_root, allow_null = TRUE)
+  check_string(cache_dir, allow_null = TRUE)
   if (is.data.frame(path) && !is.null(file_column)) {
     path <- as_arrow_table(path)
   } else {
     path <- unname(check_character(path))
   }
 
-  source <- core_with_tensorflow(
+  source <- core(
     "batches:parquet_source",
     path, doubles, file_column, file_values, file_root
   )
-  make_batches(source, ...)
+  make_batches(source, ..., cache_dir = cache_dir)
 }
 parquet_batches <- with_batch_options(parquet_batches)
 
 #' @rdname tfrecord_batches
 #' @param x A Spark table.
-#' @param cache_dir A folder that the executors and this machine all reach.
-#'   Spark's local mode needs none.
 #' @inheritParams write_tfrecord
 #' @export
 spark_batches <- function(x,
@@ -158,7 +182,7 @@ spark_batches <- function(x,
   check_bool(progress)
 
   table <- python_table(x)
-  source <- core_with_tensorflow(
+  source <- core(
     "batches:spark_source",
     table, cache_dir, doubles, progress
   )
@@ -174,10 +198,15 @@ make_batches <- function(source, ..., call = caller_env()) {
   # The core names what is left in the dots as unknown.
   options <- c(batch_arguments(call, columns), list2(...))
 
+  is_tensorflow <- identical(tolower(options$output), "tensorflow")
+  if (is_tensorflow) {
+    require_tensorflow()
+  }
   made <- core("batches:make", source, options, .call = call)
+  finish <- if (is_tensorflow) as_tf_dataset else identity
   if (is.list(made)) {
-    set_names(lapply(made, as_tf_dataset), c("training", "validation"))
+    set_names(lapply(made, finish), c("training", "validation"))
   } else {
-    as_tf_dataset(made)
+    finish(made)
   }
 }

@@ -69,12 +69,16 @@ tfrecord_spec <- function(path, ..., columns = NULL) {
 }
 
 core_with_tensorflow <- function(..., .call = caller_env()) {
-  # Declared late, so that those who only write and read need not install it.
+  require_tensorflow()
+  core(..., .call = .call)
+}
+
+# Declared late, so that those who only write and read need not install it.
+require_tensorflow <- function() {
   if (!reticulate::py_available() ||
         !reticulate::py_module_available("tensorflow")) {
     reticulate::py_require(c("tensorflow", "cloudpickle"))
   }
-  core(..., .call = .call)
 }
 
 # The class that tfdatasets gives its own datasets.

@@ -15,7 +15,7 @@ the <- new.env(parent = emptyenv())
 .onLoad <- function(libname, pkgname) {
   reticulate::py_require(c(
     "botocore", "datasketches", "isal", "numba", "pandas", "platformdirs",
-    "pyarrow", "tqdm", "tensorflow-metadata"
+    "pyarrow", "sqlglot", "tqdm", "tensorflow-metadata"
   ))
   sparklyr::register_extension(pkgname)
   # pyarrow must load before TensorFlow, or some builds crash on zstd.

@@ -32,11 +32,19 @@ tfrecord_batches(
   truncate = "end",
   bucket_by = NULL,
   vectors = NULL,
+  output = "tensorflow",
   validation_split = NULL,
-  num_shards = 1,
+  split_by = NULL,
+  validation = NULL,
+  balance = NULL,
+  mix = NULL,
+  num_shards = NULL,
   shard_index = 0,
+  initial_epoch = 0,
+  initial_step = 0,
   drop_remainder = FALSE,
-  shuffle_bytes = 2^27
+  shuffle_bytes = 2^27,
+  cache_dir = NULL
 )
 
 parquet_batches(
@@ -65,11 +73,19 @@ parquet_batches(
   truncate = "end",
   bucket_by = NULL,
   vectors = NULL,
+  output = "tensorflow",
   validation_split = NULL,
-  num_shards = 1,
+  split_by = NULL,
+  validation = NULL,
+  balance = NULL,
+  mix = NULL,
+  num_shards = NULL,
   shard_index = 0,
+  initial_epoch = 0,
+  initial_step = 0,
   drop_remainder = FALSE,
   shuffle_bytes = 2^27,
+  cache_dir = NULL,
   doubles = c("exact", "round"),
   file_column = NULL,
   file_values = NULL,
@@ -102,9 +118,16 @@ spark_batches(
   truncate = "end",
   bucket_by = NULL,
   vectors = NULL,
+  output = "tensorflow",
   validation_split = NULL,
-  num_shards = 1,
+  split_by = NULL,
+  validation = NULL,
+  balance = NULL,
+  mix = NULL,
+  num_shards = NULL,
   shard_index = 0,
+  initial_epoch = 0,
+  initial_step = 0,
   drop_remainder = FALSE,
   shuffle_bytes = 2^27,
   cache_dir = NULL,
@@ -126,7 +149,8 @@ default, all but the label and the weight.}
 \item{shuffle}{Mix files and rows anew each epoch? By default, only if there
 is a label.}
 
-\item{seed}{Fixes the order of every epoch, and the validation split.}
+\item{seed}{Chooses the order of every epoch, and the validation split. By
+default 0.}
 
 \item{...}{These dots are for future extensions and must be empty.}
 
@@ -184,14 +208,40 @@ Rows of similar length then share a batch.}
 
 \item{vectors}{Give ML vectors as \code{"dense"} or \code{"sparse"} tensors.}
 
-\item{validation_split}{A share of the rows to hold out.}
+\item{output}{\code{"tensorflow"} gives a \code{tf.data.Dataset}. \code{"numpy"} needs no
+TensorFlow, and its batches come as R arrays from
+\code{\link[reticulate:iterate]{reticulate::as_iterator()}}. \code{"torch"} and \code{"jax"} give Python's tensors.
+Keras takes any of them.}
 
-\item{num_shards, shard_index}{Take one of several disjoint shares. The index
-counts from 0, as in \code{tfdatasets::dataset_shard()}.}
+\item{validation_split}{About this share of the rows is held out, each by its
+own values.}
+
+\item{split_by}{<\code{\link[tidyselect:language]{tidy-select}}> The columns that
+decide a row's side instead, so that a group stays together.}
+
+\item{validation}{Hold out the rows for which this is true: a condition such
+as \code{month == 12}, or Spark SQL as a string.}
+
+\item{balance}{\code{TRUE} draws the label's classes evenly. Numbers give each its
+weight, by name or in the order of the levels.}
+
+\item{mix}{Draw from the paths in \code{path} by these weights.}
+
+\item{num_shards, shard_index}{Take one of several shares of every step. The
+index counts from 0, as in \code{tfdatasets::dataset_shard()}.}
+
+\item{initial_epoch, initial_step}{Start there, counting from 0, with the rows
+that a run from the start would have had.}
 
 \item{drop_remainder}{Leave out a last batch that is not full?}
 
-\item{shuffle_bytes}{The memory of the rows that are shuffled at once.}
+\item{shuffle_bytes}{The memory of the rows that are read at once to be
+shuffled.}
+
+\item{cache_dir}{For files, a local folder in which to keep the chosen
+columns, which are then shuffled fully and read at local speed, also by
+later runs. For a Spark table, a folder that the executors and this machine
+all reach; Spark's local mode needs none.}
 
 \item{doubles}{For \code{parquet_batches()}, \code{"exact"} gives doubles as float64
 and \code{"round"} as float32. For \code{spark_batches()}, as in \code{\link[=write_tfrecord]{write_tfrecord()}}.}
@@ -207,15 +257,13 @@ order. Shape it with \code{shapes}.}
 
 \item{x}{A Spark table.}
 
-\item{cache_dir}{A folder that the executors and this machine all reach.
-Spark's local mode needs none.}
-
 \item{progress}{Show a progress bar once the job takes more than two seconds?}
 }
 \value{
-A \code{tf.data.Dataset} of features, \verb{(features, label)} or
-\verb{(features, label, weight)}. With \code{validation_split}, a list of two,
-\code{training} and \code{validation}.
+Batches of features, \verb{(features, label)} or
+\verb{(features, label, weight)}. Each pass over them is the next epoch. With
+\code{validation_split} or \code{validation}, a list of two, \code{training} and
+\code{validation}.
 }
 \description{
 These take data to a Keras model in one line, with no parse spec:
@@ -247,4 +295,7 @@ batches <- tfrecord_batches(path, 16, label = Species, stack = TRUE)
 batches
 batches$levels
 \dontshow{\}) # examplesIf}
+}
+\seealso{
+\code{\link[=batches_predict]{batches_predict()}}
 }

@@ -11,6 +11,7 @@ from sparktfrecord.errors import TFRecordError, TFRecordWarning
 
 if TYPE_CHECKING:
     from sparktfrecord.batch_job import batch_predict
+    from sparktfrecord.batch_rows import batches_predict, batches_rows
     from sparktfrecord.local.info import tfrecord_info, tfrecord_schema
     from sparktfrecord.local.read import read_tfrecord
     from sparktfrecord.local.write import write_tfrecord
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
 # Imported on first use, so that nobody waits for Spark or TensorFlow without needing them.
 _MODULES = {
     "batch_predict": "batch_job",
+    "batches_predict": "batch_rows",
+    "batches_rows": "batch_rows",
     "export_model": "predict.export",
     "keras_inputs": "training.keras_inputs",
     "parquet_batches": "training.batches",
@@ -52,6 +55,8 @@ __all__ = [
     "TFRecordError",
     "TFRecordWarning",
     "batch_predict",
+    "batches_predict",
+    "batches_rows",
     "export_model",
     "keras_inputs",
     "parquet_batches",
@@ -77,7 +82,7 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     if name.startswith("spark_"):
         import_extra("pyspark", "spark")
-    if _MODULES[name].startswith(("training.", "spark.batches")):
+    if _MODULES[name] == "training.dataset":
         import_extra("tensorflow", "tensorflow")
     return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
 

@@ -13,6 +13,7 @@ from typing import Any, Generic, TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+MAX_CONVERTING_THREADS = 8
 _REMOTE_REQUESTS_AT_ONCE = 16
 _END = object()
 _EXIT_WAIT_SECONDS = 30

@@ -43,8 +43,8 @@ class Preparable(Protocol):
     def prepared(self, columns: Sequence[str], shaped: Mapping[str, Shape]) -> Source: ...
 
 
-def draft_plan(data: Preparable, options: PlanOptions) -> tuple[Plan, Source]:
-    """Return a plan that has yet to learn from the rows, and the source of its columns."""
+def draft_plan(data: Preparable, options: PlanOptions, extra: Sequence[str]) -> tuple[Plan, Source]:
+    """Return a plan that has yet to learn from the rows, and a source with `extra` too."""
     available = data.schema.names
     labels, weights = options.labels, names("weight", options.weight)
     features = names("features", options.features)
@@ -55,7 +55,7 @@ def draft_plan(data: Preparable, options: PlanOptions) -> tuple[Plan, Source]:
     features = tuple(name for name in features if name not in labels)
     if not features:
         raise ArgumentError("`features` must choose at least one column that is not a label.")
-    columns = list(dict.fromkeys(features + labels + weights))
+    columns = list(dict.fromkeys([*features, *labels, *weights, *extra]))
     source = data.prepared(
         columns, {one: shape for one in columns if (shape := options.shape_of(one))}
     )

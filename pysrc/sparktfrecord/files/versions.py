@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from pyarrow import fs
 
@@ -71,6 +72,17 @@ def unchanged(location: Location, version: Version | None) -> Iterator[Callable[
         raise
     if is_due:
         check(is_last=True)
+
+
+def identity(location: Location, version: Version | None) -> tuple[object, ...]:
+    """Return what tells a file from any that takes its name. With no version, none ever does."""
+    if version is None:
+        return ()
+    if not location.is_local:
+        return version.size, version.modified_ns, version.etag
+    # A copy can keep a file's time of modification, but not its time of change.
+    with location.explained("read"):
+        return version.size, version.modified_ns, Path(location.path).stat().st_ctime_ns
 
 
 def _etag(location: Location) -> bytes | None:

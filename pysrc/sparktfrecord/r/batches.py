@@ -2,16 +2,21 @@
 
 from typing import Any
 
-from sparktfrecord.arguments import import_extra
-from sparktfrecord.sources.sample_files import open_parquet_input
-from sparktfrecord.sources.tfrecord import open_tfrecord
+from sparktfrecord.batch_rows import batches_predict, batches_rows
+from sparktfrecord.r.to_r import Node, table_node
+from sparktfrecord.training.assembly import batches
+from sparktfrecord.training.batches import parquet_files, tfrecord_files
+from sparktfrecord.training.options import options_of
 
-import_extra("tensorflow", "tensorflow")
+tfrecord_source, parquet_source = tfrecord_files, parquet_files
 
-from sparktfrecord.training.batches import batches  # noqa: E402
-from sparktfrecord.training.options import options_of  # noqa: E402
 
-tfrecord_source, parquet_source = open_tfrecord, open_parquet_input
+def rows(*arguments: Any, **options: Any) -> Node:
+    return table_node(batches_rows(*arguments, **options))
+
+
+def predictions(*arguments: Any, **options: Any) -> Node:
+    return table_node(batches_predict(*arguments, **options))
 
 
 def spark_source(*arguments: Any) -> Any:

@@ -24,18 +24,18 @@ _INTEGER_NA, _INTEGER64_NA = -(2**31), -(2**63)
 def read(path: Any, schema: Any, **options: Any) -> Node | Callable[[], Node | None]:
     found = read_tfrecord(path, schema, **options)
     if isinstance(found, pa.Table):
-        return _table(found) | {"bytes": float(found.nbytes)}
+        return table_node(found) | {"bytes": float(found.nbytes)}
 
     def next_batch() -> Node | None:
         batch = next(found, None)
-        return None if batch is None else _table(pa.Table.from_batches([batch]))
+        return None if batch is None else table_node(pa.Table.from_batches([batch]))
 
     return next_batch
 
 
 def prototype(source: Any) -> Node:
     """Return a source's columns with no rows, for tidyselect."""
-    return _table(source.schema.empty_table())
+    return table_node(source.schema.empty_table())
 
 
 def info(path: Any, **options: Any) -> Node:
@@ -47,7 +47,7 @@ def info(path: Any, **options: Any) -> Node:
         }
     )
     counts = {"bytes": float(found.bytes), "records": float(found.records)}
-    return asdict(found) | counts | {"features": _table(features), "text": repr(found)}
+    return asdict(found) | counts | {"features": table_node(features), "text": repr(found)}
 
 
 _FEATURE_COLUMNS = dict.fromkeys(["name", "type", "kind", "shape"], pa.string()) | {
@@ -64,7 +64,7 @@ def stats(*arguments: Any, **options: Any) -> Node:
         )
         for field in found.table.schema
     )
-    table = _table(found.table.cast(as_doubles))
+    table = table_node(found.table.cast(as_doubles))
     return {"rows": float(found.rows), "table": table, "text": repr(found), "python": found}
 
 
@@ -96,7 +96,7 @@ def _export(chunks: pa.ChunkedArray, stream_address: str) -> None:
     table.to_reader()._export_to_c(int(stream_address))
 
 
-def _table(table: pa.Table) -> Node:
+def table_node(table: pa.Table) -> Node:
     return _frame(table.schema.names, table.columns, table.num_rows)
 
 

@@ -4,9 +4,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 
+import numpy as np
 import pyarrow as pa
 
 from sparktfrecord.arguments import choice
+from sparktfrecord.codec.buffers import offsets_from_lengths
 from sparktfrecord.codec.flatten import flatten, plain
 from sparktfrecord.errors import SchemaError, TFRecordError
 from sparktfrecord.files.locations import Location
@@ -22,7 +24,7 @@ from sparktfrecord.threads import for_each
 
 _SCAN_TASK_BYTES = 16 << 20
 # An open row group holds a page and a dictionary, of about 1 MB each, for every column.
-_OPEN_COLUMNS = 128
+_OPEN_COLUMN_BYTES = 2 << 20
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -90,8 +92,20 @@ class ParquetSource(Source):
         )
 
     @property
-    def max_open_splits(self) -> int:
-        return min(super().max_open_splits, max(4, _OPEN_COLUMNS // len(self.schema)))
+    def open_split_bytes(self) -> int:
+        return _OPEN_COLUMN_BYTES * len(self.schema)
+
+    def size_marks(self) -> tuple[np.ndarray, np.ndarray]:
+        """A row group's own size says little: it is of every column, and encoded."""
+
+        def sizes(splits: list[Split]) -> list[int]:
+            with open_parquet_file(splits[0].location, splits[0].version) as file:
+                return file.decoded_sizes(self.schema.names)
+
+        files = [list(same) for _, same in groupby(self.splits, lambda split: split.location)]
+        found = for_each(sizes, files, all(one[0].location.is_local for one in files))
+        by_split = np.array([size for some in found for size in some], np.int64)
+        return super().size_marks()[0], offsets_from_lengths(by_split)
 
 
 def is_parquet(shard: Shard) -> bool:

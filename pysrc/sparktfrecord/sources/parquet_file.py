@@ -95,6 +95,14 @@ class ParquetFile:
             if len(path) == 1 and getattr(group.column(position).statistics, "null_count", None)
         }
 
+    def decoded_sizes(self, columns: Sequence[str]) -> list[int]:
+        """Estimate the bytes of some columns in each row group that has rows."""
+        wanted = set(columns)
+        leaves = [at for at, path in enumerate(self._paths) if path[0] in wanted]
+        return [
+            sum(_decoded_size(one.column(leaf)) for leaf in leaves) for _, _, one in self._groups
+        ]
+
     def read_whole(self, columns: Sequence[str]) -> pa.Table:
         """Return those of `columns` that are there as top-level scalars."""
         leaves = [self._paths.index([name]) for name in columns if [name] in self._paths]

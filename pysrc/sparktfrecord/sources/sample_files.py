@@ -15,6 +15,7 @@ from sparktfrecord.errors import ArgumentError, DataLossError, RecordError, Sche
 from sparktfrecord.files.locations import Location
 from sparktfrecord.files.splits import Split
 from sparktfrecord.files.uris import PathLike, Resolver
+from sparktfrecord.files.versions import Version, identity
 from sparktfrecord.schema.layout import Column, Layout
 from sparktfrecord.schema.profile import Description
 from sparktfrecord.sources.memory import as_batches
@@ -28,6 +29,7 @@ from sparktfrecord.sources.parquet import (
 from sparktfrecord.sources.parquet_file import open_parquet_file
 from sparktfrecord.sources.source import BATCH_BYTES, Batches, Shape, Source
 from sparktfrecord.tfrecord.listing import list_shards
+from sparktfrecord.threads import for_each
 
 _SAMPLES_MEASURED = 8
 
@@ -137,10 +139,24 @@ class SampleFileSource(ParquetSource):
         samples = self.files.load(block[position].to_pylist())
         return block.set_column(position, self.file_column, samples)
 
-    def lengths(self, window: pa.Table, column: str) -> np.ndarray:
+    def lengths(self, batch: pa.RecordBatch, column: str) -> np.ndarray:
         if column != self.file_column:
-            return super().lengths(window, column)
-        return np.array([self.files.rows(name) for name in window[column].to_pylist()])
+            return super().lengths(batch, column)
+        return np.array([self.files.rows(name) for name in batch[column].to_pylist()])
+
+    def size_marks(self) -> tuple[np.ndarray, np.ndarray]:
+        """The table is in memory already, and its samples are loaded after the shuffle."""
+        return np.array([0, self.rows]), np.zeros(2, np.int64)
+
+    def versions(self) -> list[Any]:
+        def version(name: str | None) -> Any:
+            info = (file := self.files.locate(name)).info()
+            return str(file), info.is_file and identity(file, Version.of(file, info))
+
+        is_loaded = self.file_column in self.schema.names
+        files = self.labels[self.file_column].to_pylist() if is_loaded else []
+        rows = self.labels.select(self.schema.names).to_pylist()
+        return [self.files.columns, rows, for_each(version, files, self.files.root.is_local)]
 
 
 def open_parquet_input(

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparktfrecord.codec.batches import first_rows
+from sparktfrecord.codec.buffers import offsets_from_lengths
 from sparktfrecord.errors import (
     DataLossError,
     LimitError,
@@ -19,6 +20,7 @@ from sparktfrecord.errors import (
     SchemaError,
 )
 from sparktfrecord.files.splits import Split, divide
+from sparktfrecord.files.versions import identity
 from sparktfrecord.schema.layout import Column
 from sparktfrecord.schema.profile import Description
 from sparktfrecord.threads import Workers
@@ -47,9 +49,12 @@ class Source(ABC):
     with_gaps: frozenset[str] = frozenset()
     # Shapes that the source knows better than its description does.
     shapes: Mapping[str, Shape] = field(default_factory=dict)
+    is_pickled_whole: bool = False
 
     def __getstate__(self) -> dict[str, Any]:
         """A task is sent its own splits, and needs no list of the others."""
+        if self.is_pickled_whole:
+            return vars(self)
         return vars(self) | {name: () for name in ("splits", "shards") if name in vars(self)}
 
     @abstractmethod
@@ -132,15 +137,34 @@ class Source(ABC):
         return sum(split.size for split in self.splits) / max(1, self.rows)
 
     @property
-    def max_open_splits(self) -> int:
-        return 32
+    def open_split_bytes(self) -> int:
+        """What a split holds in memory while it is being read."""
+        return 2 << 20
+
+    def size_marks(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return row numbers from the first to the end, and the decoded bytes before each."""
+        sizes = np.array([(split.rows or 0, split.size) for split in self.splits]).reshape(-1, 2)
+        return offsets_from_lengths(sizes[:, 0]), offsets_from_lengths(sizes[:, 1])
+
+    def versions(self) -> list[Any]:
+        """Return what would change if any of the rows did."""
+        return [
+            (
+                str(one.location),
+                one.start,
+                one.end,
+                one.partition,
+                identity(one.location, one.version),
+            )
+            for one in self.splits
+        ]
 
     def completed(self, block: pa.Table) -> pa.Table:
         """Load what is best loaded after shuffling."""
         return block
 
-    def lengths(self, window: pa.Table, column: str) -> np.ndarray:
-        return np.asarray(pc.list_value_length(window[column]).fill_null(0))
+    def lengths(self, batch: pa.RecordBatch, column: str) -> np.ndarray:
+        return np.asarray(pc.list_value_length(batch[column]).fill_null(0))
 
 
 def in_file(file: str, positions: Sequence[int]) -> Locate:

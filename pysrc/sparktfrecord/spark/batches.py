@@ -9,6 +9,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 
 from sparktfrecord.errors import ArgumentError, PathError
@@ -16,15 +18,20 @@ from sparktfrecord.features.options import Names
 from sparktfrecord.files.locations import Location
 from sparktfrecord.files.uris import PathLike
 from sparktfrecord.schema.spark_types import lenient_schema_from_spark
+from sparktfrecord.sources.conditions import Condition
 from sparktfrecord.sources.source import Shape, Source
 from sparktfrecord.sources.tfrecord import open_tfrecord
 from sparktfrecord.spark.failures import short_errors
 from sparktfrecord.spark.session import backquoted, runs_on_driver
 from sparktfrecord.spark.settings import spark_resolver
+from sparktfrecord.spark.sides import holds
 from sparktfrecord.spark.write import spark_write_tfrecord
 from sparktfrecord.tfrecord.write_options import Doubles, doubles_by_column
-from sparktfrecord.training.batches import Datasets, batches, given_options
+from sparktfrecord.training.assembly import batches
+from sparktfrecord.training.batches import given_options
 from sparktfrecord.training.options import shows_options
+
+_HELD_OUT = "sparktfrecord_held_out"
 
 
 @shows_options
@@ -40,7 +47,7 @@ def spark_batches(
     doubles: Doubles = "check",
     progress: bool | None = None,
     **options: Any,
-) -> Datasets:
+) -> Any:
     """Turn a Spark table into batches that are ready for `fit()`.
 
     The chosen columns are written once, now, to a cache of their own. It is removed when the
@@ -61,6 +68,8 @@ def spark_batches(
 class SparkTable:
     """Each one writes a cache of its own, so none can be stale."""
 
+    paths = None
+
     def __init__(
         self, table: DataFrame, cache_dir: PathLike | None, doubles: Doubles, progress: bool | None
     ) -> None:
@@ -79,6 +88,15 @@ class SparkTable:
             self._resolver = spark_resolver(spark)
             self.schema = lenient_schema_from_spark(table.schema.jsonValue())
 
+    def condition(self, given: Any) -> Condition:
+        """Spark works it out, as one more column of the cache."""
+        with short_errors():
+            self._table = self._table.withColumn(_HELD_OUT, holds(given))
+        return Condition("validation", pc.field(_HELD_OUT), pa.schema({_HELD_OUT: pa.bool_()}))
+
+    def whole(self, prepared: Source) -> Source:
+        return prepared.select([name for name in prepared.schema.names if name != _HELD_OUT])
+
     def prepared(self, columns: Sequence[str], shaped: Mapping[str, Shape]) -> Source:
         cache = self._resolver.one(self._cache, for_writing=True)
         # Datasets keep this table alive, so this runs when the last is dropped, or at exit.
@@ -90,7 +108,7 @@ class SparkTable:
         spark_write_tfrecord(
             self._table.select(*map(backquoted, columns)),
             self._cache,
-            doubles={name: doubles[name] for name in columns},
+            doubles={name: doubles[name] for name in columns if name != _HELD_OUT},
             progress=self._progress,
         )
         return open_tfrecord(self._cache, resolver=self._resolver).prepared(columns, shaped)

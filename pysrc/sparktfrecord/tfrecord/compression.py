@@ -29,8 +29,9 @@ _ALIASES = {
 _WINDOW_BITS = {GZIP: 31, ZLIB: 15}
 _MAGIC = {b"\x1f\x8b\x08": GZIP, b"BZh": "bz2", b"\x28\xb5\x2f\xfd": "zstd"}
 _LEVEL = 1
-# ISA-L's output depends on how its input is cut, so it always gets blocks of this size.
-_BLOCK_BYTES = 1 << 18
+# ISA-L's output depends on how its input is cut, so it always gets blocks of this size. Each
+# block inflates by itself, and an index says where it starts.
+BLOCK_BYTES = 1 << 18
 
 
 class BrokenStream(Exception):
@@ -80,26 +81,33 @@ def check_zstd() -> None:
         )
 
 
-def compressing(file: Sink, compression: str) -> Sink:
-    return file if compression == NONE else _Deflater(file, _WINDOW_BITS[compression])
-
-
 def decompressing(file: pa.NativeFile, compression: str) -> Readable:
     if compression in _WINDOW_BITS:
         return _Inflater(file, _WINDOW_BITS[compression])
     return file if compression == NONE else _ArrowInflater(file, compression)
 
 
-class _Deflater:
-    def __init__(self, file: Sink, window_bits: int) -> None:
+def resumed(file: pa.NativeFile) -> Readable:
+    """Inflate from the start of a block, where the file stands."""
+    return _Inflater(file, -isal_zlib.MAX_WBITS)
+
+
+class Deflater:
+    def __init__(self, file: Sink, compression: str) -> None:
         self._file = file
-        self._compressor = isal_zlib.compressobj(_LEVEL, wbits=window_bits)
+        self._compressor = isal_zlib.compressobj(_LEVEL, wbits=_WINDOW_BITS[compression])
+        # Where each block after the first starts in the file.
+        self.restarts: list[int] = []
         self._pending = bytearray()
 
     def write(self, content: bytes | memoryview) -> None:
-        while len(content) >= (room := _BLOCK_BYTES - len(self._pending)):
+        while len(content) >= (room := BLOCK_BYTES - len(self._pending)):
             block = self._pending + content[:room] if self._pending else content[:room]
-            self._file.write(self._compressor.compress(block))
+            packed = self._compressor.compress(block) + self._compressor.flush(
+                isal_zlib.Z_FULL_FLUSH
+            )
+            self._file.write(packed)
+            self.restarts.append(sum(self.restarts[-1:]) + len(packed))
             self._pending, content = bytearray(), content[room:]
         self._pending += content
 
@@ -119,7 +127,7 @@ class _Inflater:
     def readinto(self, target: memoryview) -> int:
         while True:
             waiting = self._stream.unused_data if self._stream.eof else self._stream.unconsumed_tail
-            compressed = waiting or self._file.read(_BLOCK_BYTES)
+            compressed = waiting or self._file.read(BLOCK_BYTES)
             if self._stream.eof:
                 if not compressed:
                     return 0

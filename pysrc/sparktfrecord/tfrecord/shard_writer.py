@@ -4,11 +4,13 @@ import contextlib
 import secrets
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 
 from sparktfrecord.codec.records import Records
 from sparktfrecord.files.locations import Location
-from sparktfrecord.tfrecord.compression import NONE, Sink, compressing
+from sparktfrecord.tfrecord.compression import NONE, Deflater
+from sparktfrecord.tfrecord.index import MIN_INDEXED_BYTES, Index, dump_index
 from sparktfrecord.tfrecord.manifest import SPLIT_BYTES, Contents, Ends
 
 
@@ -18,6 +20,11 @@ class StagedShard:
     # The partition folders that it belongs in, or "".
     folder: str
     contents: Contents
+    has_index: bool = False
+
+    @property
+    def index_name(self) -> str:
+        return f"{self.name}.index"
 
 
 class SplitPoints:
@@ -54,7 +61,8 @@ class _OpenShard:
     def __init__(self, location: Location, compression: str) -> None:
         self.location = location
         self.file = _NotingFile(location.create())
-        self.sink: Sink = compressing(self.file, compression)
+        self.sink = self.file if compression == NONE else Deflater(self.file, compression)
+        self.sizes: list[np.ndarray] = []
         self.splits = SplitPoints()
         self.records = self.bytes = 0
 
@@ -91,6 +99,8 @@ class ShardWriter:
             with shard.location.explained("write"):
                 shard.sink.write(part.framed_bytes)
             shard.splits.add(part, shard.bytes, shard.records)
+            if self._max_bytes:  # A single file has no limit, and no index.
+                shard.sizes.append(np.diff(part.offsets).astype(np.uint32))
             shard.records += fitting
             shard.bytes += len(part.framed_bytes)
 
@@ -110,6 +120,7 @@ class ShardWriter:
         with contextlib.suppress(OSError):
             for shard in self._staged:
                 (self._staging / shard.name).delete()
+                (self._staging / shard.index_name).delete()
             if self._open is not None:
                 self._open.file.close()
                 self._open.location.delete()
@@ -121,5 +132,12 @@ class ShardWriter:
         contents = Contents(
             shard.file.size, shard.records, self._compression, splits, shard.file.ends.fingerprint
         )
-        self._staged.append(StagedShard(shard.location.name, self._folder, contents))
+        has_index = bool(shard.sizes) and shard.bytes >= MIN_INDEXED_BYTES
+        self._staged.append(
+            staged := StagedShard(shard.location.name, self._folder, contents, has_index)
+        )
+        if has_index:
+            restarts = shard.sink.restarts if isinstance(shard.sink, Deflater) else ()
+            index = dump_index(Index(np.concatenate(shard.sizes), restarts), contents)
+            (self._staging / staged.index_name).write_bytes(index)
         self._open = None

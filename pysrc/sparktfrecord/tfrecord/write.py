@@ -21,6 +21,7 @@ from sparktfrecord.schema.merge import check_vector_sizes
 from sparktfrecord.schema.profile import Description, merge_profiles
 from sparktfrecord.tfrecord.compression import SUFFIXES
 from sparktfrecord.tfrecord.destination import Destination, require_replaceable
+from sparktfrecord.tfrecord.index import index_name
 from sparktfrecord.tfrecord.manifest import Manifest, dump_manifest
 from sparktfrecord.tfrecord.recovery import clear_the_way
 from sparktfrecord.tfrecord.shard_writer import StagedShard
@@ -164,8 +165,13 @@ class Write:
         replaces, retires = consistently(
             lambda snapshot: destination(snapshot).changes(description, taken, transaction.id)
         )
+        files = {path: shard.name for path, shard in by_path.items()}
+        for path, shard in by_path.items():
+            if shard.has_index:
+                folder, slash, name = path.rpartition("/")
+                files[folder + slash + index_name(name)] = shard.index_name
         transaction.commit(
-            {path: shard.name for path, shard in by_path.items()},
+            files,
             replaces,
             dump_manifest(replace(manifest, retires=retires)) if retires else draft,
         )

@@ -1,17 +1,16 @@
-"""What crosses into TensorFlow at once. Each call, and each array in it, has a fixed cost."""
+"""What is converted at once. Each block, and each array in it, has a fixed cost."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
-from sparktfrecord.codec.buffers import bytes_and_offsets
 from sparktfrecord.features.arrays import Columns, Values, treatment
 from sparktfrecord.features.plan import Plan
 from sparktfrecord.features.tensors import Output, Tensor
 from sparktfrecord.sources.source import Source
-from sparktfrecord.training.epoch import worthwhile_bytes
+from sparktfrecord.training.streamed import worthwhile_bytes
 
 # Past this, one more copy of a value costs more than handling it by itself.
 _LARGE_VALUE_BYTES = 4096
@@ -20,10 +19,14 @@ _MAX_BLOCK_ROWS = 1 << 14
 
 
 class Bundles:
-    def __init__(self, plan: Plan, source: Source, batch_size: int) -> None:
+    def __init__(self, plan: Plan, source: Source, batch_size: int, may_batch_late: bool) -> None:
         self.plan, self.batch_size = plan, batch_size
-        # What a batch holds: features, then any labels, then any weight.
-        self.groups = [group for group in (plan.features, plan.labels, plan.weights) if group]
+        groups = [group for group in (plan.features, plan.labels, plan.weights) if group]
+        # The keys of each part of a batch, or None where that is one tensor.
+        self._keys = [
+            None if len(group) == 1 and (at or plan.is_bare) else [one.name for one in group]
+            for at, group in enumerate(groups)
+        ]
         self.specs = [output.spec for output in plan.outputs]
         # Padding, one-hot rows and sparse vectors take next to no room until they are made.
         made_bytes = sum(4 * math.prod(one.inner_shape) for one in self.specs if one.shape)
@@ -40,39 +43,39 @@ class Bundles:
         self.members = [
             [at for some in alike.values() for at in some] for alike in by_type.values()
         ]
-        rows = min(_MAX_BLOCK_ROWS, worthwhile_bytes(source, _BLOCK_BYTES) / max(1, row_bytes))
+        self.block_bytes = worthwhile_bytes(source, _BLOCK_BYTES)
+        rows = min(_MAX_BLOCK_ROWS, self.block_bytes / max(1, row_bytes))
         # TensorFlow batches strings by moving them, where cutting a block would copy them.
-        self.is_batched_late = any(map(self._has_large_strings, plan.outputs)) and not any(
-            spec.ragged_rank for spec in self.specs
-        )
+        has_large_strings = may_batch_late and any(map(self._has_large_strings, plan.outputs))
+        self.is_batched_late = has_large_strings and not any(one.ragged_rank for one in self.specs)
+        # Whether taking a block says which batch is being taken.
+        self.marks_peek = not self.is_batched_late
         # A block is a whole number of these.
         self.unit_rows = 1 if self.is_batched_late else batch_size
         self.block_rows = self.unit_rows * max(1, int(rows // self.unit_rows))
+
+    def values(self, block: pa.Table) -> list[Values]:
+        """Apply the plan, and return each bundle's values."""
+        outputs: Any = self.plan.outputs
+        columns = Columns(block, self.batch_size, self.unit_rows, self.has_large_values)
+        return [
+            columns.values(outputs[members[0]])
+            if len(members) == 1
+            else Values(columns.end_to_end([outputs[at] for at in members]))
+            for members in self.members
+        ]
+
+    def structured(self, tensors: Iterable[Any]) -> Any:
+        """Arrange as Keras takes it: features, then any label, then any weight."""
+        remaining = iter(tensors)
+        groups = [
+            next(remaining) if names is None else dict(zip(names, remaining, strict=False))
+            for names in self._keys
+        ]
+        return tuple(groups) if len(groups) > 1 else groups[0]
 
     def _has_large_strings(self, output: Output) -> bool:
         return self.has_large_values and output.spec.has_bytes
 
     def _may_join(self, tensor: Tensor) -> bool:
         return not tensor.spec.shape and not self._has_large_strings(tensor)
-
-
-def block_arrays(bundles: Bundles, block: pa.Table) -> list[np.ndarray]:
-    """Return, for each bundle, its flat values and then the splits of each ragged level.
-
-    Bytes take two arrays, their content and its offsets. A sparse vector's indices come last.
-    """
-    arrays: list[np.ndarray] = []
-    outputs: Any = bundles.plan.outputs
-    columns = Columns(block, bundles.batch_size, bundles.unit_rows, bundles.has_large_values)
-    for members in bundles.members:
-        if len(members) == 1:
-            values = columns.values(outputs[members[0]])
-        else:
-            values = Values(columns.end_to_end([outputs[at] for at in members]))
-        if isinstance(values.flat, pa.Array):
-            content, offsets = bytes_and_offsets(values.flat)
-            arrays += [content[offsets[0] : offsets[-1]], offsets - offsets[0]]
-        else:
-            arrays.append(values.flat)
-        arrays += values.splits if values.indices is None else [*values.splits, values.indices]
-    return arrays

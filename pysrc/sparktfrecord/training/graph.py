@@ -20,7 +20,7 @@ Arrays = list[np.ndarray]
 _BLOCKS_AT_ONCE = 4
 
 # AutoGraph has nothing to convert here, and takes a second to find that out.
-_as_written = tf.autograph.experimental.do_not_convert
+as_written = tf.autograph.experimental.do_not_convert
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Graph:
         for members in self._bundles.members:
             dtypes += self._dtypes(self._tensors[members[0]])
 
-        @_as_written
+        @as_written
         def unpack(ticket: tf.Tensor) -> Any:
             arrays = tf.numpy_function(lambda key: waiting.pop(int(key)), [ticket], dtypes)
             return self._batches(iter(arrays))
@@ -86,10 +86,10 @@ class Graph:
         parts = [by_position[position] for position in range(len(self._tensors))]
         dense = [part for part in parts if not isinstance(part, _Variable)]
 
-        @_as_written
+        @as_written
         def finish(index: Any, *own_dense: tf.Tensor) -> Any:
             remaining = iter(own_dense)
-            return self._structured(
+            return self._bundles.structured(
                 [
                     self._finished(tensor, _cut(part, index * size, size))
                     if isinstance(part, _Variable)
@@ -101,7 +101,7 @@ class Graph:
         if self._is_one_batch:
             return finish(0, *dense)
         if len(dense) == len(parts):
-            return tf.data.Dataset.from_tensor_slices(self._structured(dense))
+            return tf.data.Dataset.from_tensor_slices(self._bundles.structured(dense))
         return tf.data.Dataset.from_tensor_slices((tf.range(count), *dense)).map(finish)
 
     def _whole_block(
@@ -134,17 +134,6 @@ class Graph:
             return ragged
         places = tf.stack([ragged.value_rowids(), part.indices], axis=1)
         return tf.SparseTensor(places, part.values, [ragged.nrows(), tensor.sparse_size])
-
-    def _structured(self, tensors: list[Any]) -> Any:
-        """Arrange as Keras takes it: features, then any label, then any weight."""
-        remaining = iter(tensors)
-        groups: list[Any] = [
-            {one.name: next(remaining) for one in group} for group in self._bundles.groups
-        ]
-        for position, group in enumerate(groups):
-            if len(group) == 1 and (position or self._bundles.plan.is_bare):
-                (groups[position],) = group.values()
-        return tuple(groups) if len(groups) > 1 else groups[0]
 
 
 def _strings(content: tf.Tensor, offsets: tf.Tensor) -> tf.Tensor:

@@ -5,9 +5,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, TypeVar
 
-from sparktfrecord.arguments import count, quoted
+from sparktfrecord.arguments import choice, count, quoted
 from sparktfrecord.errors import ArgumentError
-from sparktfrecord.features.options import PlanOptions
+from sparktfrecord.features.options import Names, PlanOptions
+
+TENSORFLOW, NUMPY, TORCH, JAX = "tensorflow", "numpy", "torch", "jax"
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -21,28 +23,46 @@ class Options(PlanOptions):
     bucket_by: str | None = None
     shuffle: bool | None = None
     seed: int | None = None
+    output: str = TENSORFLOW
     validation_split: float | None = None
-    num_shards: int = 1
+    split_by: Names = None
+    validation: Any = None
+    balance: Any = None
+    mix: Any = None
+    num_shards: int | None = None
     shard_index: int = 0
+    initial_epoch: int = 0
+    initial_step: int = 0
     drop_remainder: bool = False
     shuffle_bytes: int = 128 << 20
+    cache_dir: Any = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.plan is not None and (given := set(self.plan_arguments) - {"label"}):
             raise ArgumentError(f"`plan` already settles `{min(given)}`. Leave one of them out.")
+        self.output = choice("output", self.output, (TENSORFLOW, NUMPY, TORCH, JAX))
         self.batch_size = count("batch_size", self.batch_size)
         self.shuffle_bytes = count("shuffle_bytes", self.shuffle_bytes)
-        self.num_shards = count("num_shards", self.num_shards)
-        self.shard_index = count("shard_index", self.shard_index, minimum=0)
-        if self.shard_index >= self.num_shards:
+        # Never a random one, so that all workers, and a resumed run, have the same order.
+        self.seed = self.seed or 0
+        for name in ("seed", "shard_index", "initial_epoch", "initial_step"):
+            setattr(self, name, count(name, getattr(self, name), minimum=0))
+        if self.num_shards is not None:
+            self.num_shards = count("num_shards", self.num_shards)
+        if self.shard_index >= (self.num_shards or 1):
             raise ArgumentError(
-                f"`shard_index` counts from 0, so it must be below {self.num_shards}."
+                f"`shard_index` counts from 0, so it must be below {self.num_shards or 1}."
             )
-        if self.seed is not None:
-            self.seed = count("seed", self.seed, minimum=0)
         if self.validation_split is not None and not 0 < self.validation_split < 1:
             raise ArgumentError("`validation_split` must lie between 0 and 1.")
+        if self.split_by is not None and self.validation_split is None:
+            raise ArgumentError("`split_by` needs a `validation_split`.")
+        if self.validation is not None and self.validation_split is not None:
+            raise ArgumentError("Give `validation` or `validation_split`, and not both.")
+        self.balance = self.balance.tolist() if hasattr(self.balance, "tolist") else self.balance
+        if self.balance and self.mix is not None:
+            raise ArgumentError("Give `balance` or `mix`, and not both.")
 
 
 def options_of(given: Mapping[str, Any]) -> Options:

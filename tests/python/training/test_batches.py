@@ -28,7 +28,6 @@ from sparktfrecord import (
 )
 from sparktfrecord.errors import ArgumentError, DataLossError, SchemaError
 from sparktfrecord.schema.types import VECTOR
-from sparktfrecord.training.rows import Rows
 
 
 def listed(value):
@@ -339,33 +338,6 @@ def test_workers_take_disjoint_shards_even_of_one_file(batches_of):
     rows = [rows_of(share) for share in shares]
     assert sorted(row for share in rows for row in share) == list(range(103))
     assert {len(share) for share in rows} == {20, 21}
-
-
-def test_a_validation_split_is_disjoint_stable_and_seeded(batches_of):
-    open_ = batches_of({"x": range(1000)}, 300)
-    training, validation = open_(64, shuffle=True, seed=3, validation_split=0.25)
-    held_out = rows_of(validation)
-    assert (len(training), len(validation), len(held_out)) == (12, 4, 250)
-    assert held_out == rows_of(validation) == rows_of(open_(seed=3, validation_split=0.25)[1])
-    assert held_out != rows_of(open_(seed=4, validation_split=0.25)[1])
-    for _ in range(2):
-        assert sorted(rows_of(training) + held_out) == list(range(1000))
-
-
-@pytest.mark.parametrize("seed", range(30))
-def test_splits_and_shards_divide_any_range_of_rows(seed):
-    random = np.random.default_rng(seed)
-    total = int(random.integers(2, 400))
-    held_out, shards = int(random.integers(0, total)), int(random.integers(1, 5))
-    cut = int(random.integers(0, total))
-    taken = np.zeros(total, int)
-    for is_validation in (False, True):
-        for index in range(shards):
-            rows = Rows(total, held_out, is_validation, seed, shards, index)
-            mask = np.concatenate([rows.mask(0, cut), rows.mask(cut, total)])
-            assert (mask.sum(), mask[cut:].sum()) == (rows.count, rows.count_within(cut, total))
-            taken += mask
-    assert (taken == 1).all()
 
 
 def test_an_empty_table_has_no_batches(batches_of):

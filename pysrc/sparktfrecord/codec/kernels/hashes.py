@@ -34,3 +34,11 @@ def hash_bytes(content: np.ndarray, offsets: np.ndarray, hashes: np.ndarray) -> 
         for last in range(position, end):
             rest = rest << 8 | load_8(content, last)
         hashes[index] = _mixed(state ^ rest)
+
+
+@kernel
+def shuffle(values: np.ndarray, seed: int) -> None:
+    """Fisher and Yates's shuffle. Resumed runs count on its order, so that must never change."""
+    for last in range(len(values) - 1, 0, -1):
+        other = shift_right(_mixed(seed + last * _FIRST), 1) % (last + 1)
+        values[last], values[other] = values[other], values[last]

@@ -1,0 +1,93 @@
+"""`batches_rows()` and `batches_predict()`: the rows behind batches, in the data's own order."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import closing
+from typing import Any
+
+import pyarrow as pa
+
+from sparktfrecord.arguments import names, quoted
+from sparktfrecord.errors import ArgumentError, SchemaError
+from sparktfrecord.files.uris import Resolver
+from sparktfrecord.predict.matching import Matching
+from sparktfrecord.predict.model import prepare_model
+from sparktfrecord.predict.runtime import Runner
+from sparktfrecord.sources.source import BATCH_BYTES, Source
+from sparktfrecord.training.loader import Loader
+from sparktfrecord.training.streamed import in_order
+
+
+def batches_rows(batches: Any, x: Any = None, *, columns: str | Iterable[str] | None = None) -> Any:
+    """Return the rows of one side of a split, each once, whatever the shuffle, shard or sampling.
+
+    Args:
+        batches: Training or validation batches.
+        x: A Spark table with the columns that the split went by. Its rows on that side are then
+            returned, lazily, to evaluate on Spark.
+        columns: The columns to give. By default, all that the batches' files have.
+
+    Returns:
+        A `pyarrow.Table` in memory, or with `x` a Spark DataFrame.
+    """
+    loader = _loader(batches)
+    if x is not None:
+        if not hasattr(x, "mapInArrow"):
+            raise ArgumentError(f"`x` must be a Spark DataFrame, not {type(x).__name__}.")
+        from sparktfrecord.spark.sides import rows_on_side
+
+        return rows_on_side(x, loader.side, names("columns", columns))
+    source = loader.side.data.select(names("columns", columns) or loader.side.data.schema.names)
+    return _table(list(in_order(source, loader.side.selection.rows())), source)
+
+
+def batches_predict(
+    batches: Any, model: Any, *, columns: str | Iterable[str] | None = None, prefix: str = ""
+) -> pa.Table:
+    """Score the rows of batches with their plan, and give each prediction beside its row.
+
+    A model's own `predict()` gives shuffled batches' rows in an order that nothing else knows.
+
+    Args:
+        batches: Training, validation or test batches.
+        model: Any model that `spark_tf_predict()` takes.
+        columns: The columns to give beside the predictions. By default, all that the files have.
+        prefix: Put this before the names of the new columns.
+    """
+    loader, resolver = _loader(batches), Resolver()
+    data = loader.side.data
+    shown = list(data.schema.names if columns is None else names("columns", columns))
+    source = data.select(list(dict.fromkeys(shown + loader.source.schema.names)))
+    prepared = prepare_model(model, "serve", None, resolver)
+    scorer = Matching(prepared, loader.plan, None, resolver).scorer(source.schema, None)
+    added = [prefix + name for name in scorer.schema.names]
+    if clashes := [name for name in added if name in shown]:
+        raise SchemaError(f"The data already has {quoted(clashes)}. Give a `prefix`.")
+    run, rows = (
+        Runner(str(prepared.folder), prepared.signature),
+        max(1, int(BATCH_BYTES // max(1, source.row_bytes))),
+    )
+    kept, scored = [], []
+    with closing(in_order(source, loader.side.selection.rows())) as all_batches:
+        for batch in all_batches:
+            kept.append(batch.select(shown))
+            for first in range(0, len(batch), rows):
+                whole = source.completed(pa.Table.from_batches([batch[first : first + rows]]))
+                scored += [scorer.score(run, part) for part in whole.to_batches()]
+    own = _table(kept, source.select(shown)).columns
+    new = [
+        pa.chunked_array([part[at] for part in scored], one)
+        for at, one in enumerate(scorer.schema.types)
+    ]
+    return pa.table(own + new, shown + added)
+
+
+def _table(batches: list[pa.RecordBatch], source: Source) -> pa.Table:
+    return pa.Table.from_batches(batches) if batches else source.schema.empty_table()
+
+
+def _loader(batches: Any) -> Loader:
+    if not isinstance(loader := getattr(batches, "_loader", None), Loader):
+        is_pair = isinstance(batches, tuple | list | Mapping)
+        given = "both sides of a split. Choose one" if is_pair else type(batches).__name__
+        raise ArgumentError(f"`batches` must come straight from a batch function, and is {given}.")
+    return loader

@@ -1,0 +1,108 @@
+"""A loader as a `tf.data.Dataset`."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import tensorflow as tf
+
+from sparktfrecord.codec.buffers import bytes_and_offsets
+from sparktfrecord.training.graph import Arrays, Graph, as_written
+from sparktfrecord.training.loader import Block, Loader, peek_steps
+from sparktfrecord.training.progress import Progress
+
+
+def tensorflow_batches(loader: Loader, keeps_alive: Any, epoch: int, step: int) -> tf.data.Dataset:
+    options = loader.options
+    steps, progress = (
+        loader.steps(options.num_shards or 1, options.shard_index),
+        Progress(epoch, step),
+    )
+    # Batching late cannot make two short batches.
+    bundles = loader.bundles(may_batch_late=len(steps.sizes(range(len(steps)))[1]) < 2)
+    # Of the latest pass: its epoch, and how many of its batches are a peek.
+    latest = [0, 0]
+
+    def move_on() -> bool:
+        progress.start_at(0, latest[0] + 1, 0)
+        return True
+
+    def blocks() -> Iterator[Arrays]:
+        epoch, first = progress.next_start(0)
+        wanted, taken = range(first, len(steps)), 0
+        latest[:] = epoch, peek_steps(wanted)
+        with closing(loader.blocks(bundles, steps, epoch, wanted)) as all_blocks:
+            for block in all_blocks:
+                if bundles.marks_peek and taken == peek_steps(wanted):
+                    progress.start_at(0, epoch + 1, 0)
+                taken += block.count
+                yield _arrays(block)
+
+    dataset = Graph(bundles, options.batch_size, options.drop_remainder).dataset(blocks)
+    if not bundles.marks_peek:
+
+        @as_written
+        def counted(number: tf.Tensor, batch: Any) -> Any:
+            tf.numpy_function(lambda own: own == latest[1] and move_on(), [number], tf.bool)
+            return batch
+
+        dataset = dataset.enumerate().map(counted)
+    if not step:
+        dataset = dataset.apply(tf.data.experimental.assert_cardinality(len(steps)))
+    settings, policies = tf.data.Options(), tf.data.experimental.AutoShardPolicy
+    # Every worker has the same order, so a strategy can give each its part of every batch.
+    settings.experimental_distribute.auto_shard_policy = (
+        policies.OFF if steps.num_shards > 1 else policies.DATA
+    )
+    # It would read on past a peek.
+    settings.experimental_optimization.inject_prefetch = False
+    dataset = dataset.with_options(settings)
+    dataset.__class__ = _extended(dataset.__class__)
+    dataset.plan, dataset.levels = loader.plan, loader.plan.levels
+    dataset._loader, dataset._steps, dataset._progress = loader, steps, progress
+    # Here and not in `blocks`, which TensorFlow never lets go of.
+    dataset._data = keeps_alive
+    return dataset
+
+
+class _Batches:
+    _loader: Loader
+    _steps: Any
+    _progress: Progress
+
+    def __repr__(self) -> str:
+        return self._loader.text(self._steps)
+
+    def cardinality(self) -> tf.Tensor:
+        """That of a whole epoch, even if the first starts late. Keras asks only once."""
+        return tf.constant(len(self._steps), tf.int64)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Make the next pass that epoch, counting from 0."""
+        self._progress.set_epoch(0, epoch)
+
+
+@cache
+def _extended(kind: type) -> type:
+    """tf.data keeps its classes private, so this extends whichever a dataset has."""
+    own = {name: vars(_Batches)[name] for name in ("__repr__", "cardinality", "set_epoch")}
+    return type("Batches", (kind,), own)
+
+
+def _arrays(block: Block) -> Arrays:
+    """Return the count and size of the batches, then each bundle's values and splits.
+
+    Bytes take two arrays, their content and its offsets. A sparse vector's indices come last.
+    """
+    arrays = [np.array(block.count), np.array(block.size)]
+    for values in block.values:
+        if isinstance(values.flat, pa.Array):
+            content, offsets = bytes_and_offsets(values.flat)
+            arrays += [content[offsets[0] : offsets[-1]], offsets - offsets[0]]
+        else:
+            arrays.append(values.flat)
+        arrays += values.splits if values.indices is None else [*values.splits, values.indices]
+    return arrays
