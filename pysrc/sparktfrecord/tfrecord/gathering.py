@@ -3,7 +3,7 @@
 import contextlib
 import mmap
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
 
@@ -38,6 +38,8 @@ _TASK_BYTES, _REMOTE_TASK_BYTES = 32 << 20, 8 << 20
 _LOCAL_GAP_BYTES, _REMOTE_GAP_BYTES = 16 << 10, 1 << 20
 # Records of this size are worth a call each, which spares a copy.
 _LARGE_RECORD_BYTES = 32 << 10
+# Mapped pages are the system's cache, but count as a process's memory. Each map holds a file open.
+_MAX_MAPPED_BYTES, _MAX_MAPPED_FILES = 2 << 30, 128
 
 
 def stored_indexes(shards: Sequence[Shard]) -> list[Index | None]:
@@ -134,6 +136,35 @@ class Gatherer:
             for_each(copy, tasks, is_local=False)
         return Records(data, places)
 
+    @property
+    def can_stay_mapped(self) -> bool:
+        is_small = self.offsets[-1] <= _MAX_MAPPED_BYTES and len(self._shards) <= _MAX_MAPPED_FILES
+        return self.is_local and self.is_plain and is_small and all(map(_may_map, self._shards))
+
+    def mapped(self) -> Callable[[np.ndarray], Records]:
+        """Map every shard, and return a quicker `gather`. The maps go when that is dropped."""
+        maps, origins = {}, np.zeros(len(self._shards), np.int64)
+        for number, shard in enumerate(self._shards):
+            with shard.location.explained("read"):
+                if shard.location.info().size != shard.size:
+                    raise files_changed()
+                if shard.size:
+                    maps[number] = _mapped(shard.location, 0, shard.size, is_dense=False)
+                    origins[number] = address(np.frombuffer(maps[number], np.uint8))
+        origins -= self.offsets[self.first_rows[:-1]]
+
+        def gather(rows: np.ndarray) -> Records:
+            if any(content.size() != len(content) for content in maps.values()):
+                raise files_changed()
+            places = offsets_from_lengths(sizes := self.sizes(rows))
+            data, starts = allocate(int(places[-1]), np.uint8), self.offsets[rows]
+            copy_runs(
+                0, starts + origins[self.shard_numbers(rows)], sizes, address(data), places, 1
+            )
+            return Records(data, places)
+
+        return gather
+
     def check(self, records: Records, rows: np.ndarray) -> None:
         found, expected = np.full(len(records) + 1, -1), records.offsets
         count = scan_frames(records.data, expected[0], expected[-1], MAX_RECORD_BYTES, found)[0]
@@ -175,10 +206,12 @@ class Gatherer:
                 for start, size, target in np.stack([starts, sizes, targets], 1).tolist():
                     file.seek(start)
                     file.readinto(data[target : target + size].data)
-            # A mapped file that shrinks kills the process. Only ours are never written again.
-            elif is_plain and location.is_local and shard.version is None:
+            elif is_plain and _may_map(shard):
                 origin = int(starts[0]) - int(starts[0]) % mmap.ALLOCATIONGRANULARITY
-                with _mapped(location, origin, int(ends[-1]) - origin, len(starts)) as content:
+                size = int(ends[-1]) - origin
+                with _mapped(
+                    location, origin, size, size < len(starts) * _LOCAL_GAP_BYTES
+                ) as content:
                     source = address(np.frombuffer(content, np.uint8))
                     copy_runs(source - origin, starts, sizes, address(data), targets, 1)
             else:
@@ -215,9 +248,14 @@ def _bounds(is_break: np.ndarray) -> Iterator[tuple[int, int]]:
     return pairwise([0, *(np.flatnonzero(is_break) + 1).tolist(), len(is_break) + 1])
 
 
-def _mapped(location: Location, start: int, size: int, records: int) -> mmap.mmap:
+def _may_map(shard: Shard) -> bool:
+    """A mapped file that shrinks kills the process. Only our shards are never written again."""
+    return shard.location.is_local and shard.version is None
+
+
+def _mapped(location: Location, start: int, size: int, is_dense: bool) -> mmap.mmap:
     with Path(location.path).open("rb", buffering=0) as file:
-        if hasattr(mmap, "MAP_POPULATE") and size < records * _LOCAL_GAP_BYTES:
+        if is_dense and hasattr(mmap, "MAP_POPULATE"):
             # Mapping all pages at once is several times quicker than a fault for each.
             flags = mmap.MAP_SHARED | mmap.MAP_POPULATE
             return mmap.mmap(file.fileno(), size, flags, mmap.PROT_READ, offset=start)

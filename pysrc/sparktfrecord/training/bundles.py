@@ -48,8 +48,6 @@ class Bundles:
         # TensorFlow batches strings by moving them, where cutting a block would copy them.
         has_large_strings = may_batch_late and any(map(self._has_large_strings, plan.outputs))
         self.is_batched_late = has_large_strings and not any(one.ragged_rank for one in self.specs)
-        # Whether taking a block says which batch is being taken.
-        self.marks_peek = not self.is_batched_late
         # A block is a whole number of these.
         self.unit_rows = 1 if self.is_batched_late else batch_size
         self.block_rows = self.unit_rows * max(1, int(rows // self.unit_rows))

@@ -5,9 +5,8 @@ that in microseconds and without the GIL.
 """
 
 import itertools
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -17,18 +16,17 @@ from sparktfrecord.training.bundles import Bundles
 
 Arrays = list[np.ndarray]
 
-_BLOCKS_AT_ONCE = 4
+_BLOCKS_AT_ONCE, _LATE_BLOCKS_AT_ONCE = 2, 4
 
 # AutoGraph has nothing to convert here, and takes a second to find that out.
 as_written = tf.autograph.experimental.do_not_convert
 
 
-@dataclass(frozen=True)
-class _Variable:
+class _Variable(NamedTuple):
     """A block's worth of a tensor whose rows differ in length."""
 
     values: tf.Tensor
-    splits: list[tf.Tensor]
+    splits: tuple[tf.Tensor, ...]
     indices: tf.Tensor | None
 
 
@@ -40,8 +38,12 @@ class Graph:
         self._static_batch_size = batch_size if is_static else None
         self._is_one_batch = bundles.is_batched_late or bundles.block_rows == batch_size
 
-    def dataset(self, blocks: Callable[[], Iterator[Arrays]]) -> tf.data.Dataset:
-        """`blocks` yields, for each block, its count of batches and their size, then its arrays."""
+    def dataset(
+        self, blocks: Callable[[], Iterator[Arrays]], on_taking: Callable[[int], object]
+    ) -> tf.data.Dataset:
+        """`blocks` yields, for each block, a mark, its count of batches and their size, then its
+        arrays. `on_taking` gets any mark above 0 when that block's first batch is asked for.
+        """
         # from_generator closes an abandoned epoch for us but is slow with many tensors,
         # so only a ticket passes through it.
         waiting: dict[int, Arrays] = {}
@@ -52,38 +54,47 @@ class Graph:
                 waiting[ticket := next(numbers)] = arrays
                 yield ticket
 
-        dtypes = [tf.int64, tf.int64]
+        dtypes = [tf.int64] * 3
         for members in self._bundles.members:
             dtypes += self._dtypes(self._tensors[members[0]])
 
         @as_written
         def unpack(ticket: tf.Tensor) -> Any:
-            arrays = tf.numpy_function(lambda key: waiting.pop(int(key)), [ticket], dtypes)
-            return self._batches(iter(arrays))
+            arrays = iter(tf.numpy_function(lambda key: waiting.pop(int(key)), [ticket], dtypes))
+            mark, count, size = (tf.reshape(next(arrays), []) for _ in range(3))
+            leading = [size] if self._is_one_batch else [count, size]
+            parts = {
+                position: part
+                for members in self._bundles.members
+                for position, part in zip(
+                    members, self._whole_block(members, arrays, leading), strict=True
+                )
+            }
+            return mark, count, size, tuple(parts[position] for position in range(len(parts)))
+
+        @as_written
+        def take(mark: tf.Tensor, *block: Any) -> Any:
+            def tell() -> Any:
+                return tf.numpy_function(lambda own: bool(on_taking(int(own))), [mark], tf.bool)
+
+            tf.cond(mark > 0, tell, lambda: False)
+            return self._batches(*block)
 
         dataset = tf.data.Dataset.from_generator(
             tickets, output_signature=tf.TensorSpec([], tf.int64)
         )
+        # Only this step runs ahead of what is taken.
+        ahead = _LATE_BLOCKS_AT_ONCE if self._bundles.is_batched_late else _BLOCKS_AT_ONCE
+        dataset = dataset.map(unpack, ahead, deterministic=True)
         if self._bundles.is_batched_late:
-            rows = dataset.map(unpack, _BLOCKS_AT_ONCE, deterministic=True).unbatch()
-            return rows.batch(self._batch_size, self._drops_remainder)
-        return dataset.map(unpack) if self._is_one_batch else dataset.flat_map(unpack)
+            return dataset.map(take).unbatch().batch(self._batch_size, self._drops_remainder)
+        return dataset.map(take) if self._is_one_batch else dataset.flat_map(take)
 
     def _dtypes(self, tensor: Spec) -> list[tf.DType]:
         values = [tf.uint8, tf.int64] if tensor.has_bytes else [tensor.type.to_pandas_dtype()]
         return values + [tf.int64] * (tensor.ragged_rank + (tensor.sparse_size is not None))
 
-    def _batches(self, arrays: Iterator[tf.Tensor]) -> Any:
-        count, size = (tf.reshape(next(arrays), []) for _ in range(2))
-        leading = [size] if self._is_one_batch else [count, size]
-        by_position = {
-            position: part
-            for members in self._bundles.members
-            for position, part in zip(
-                members, self._whole_block(members, arrays, leading), strict=True
-            )
-        }
-        parts = [by_position[position] for position in range(len(self._tensors))]
+    def _batches(self, count: tf.Tensor, size: tf.Tensor, parts: Sequence[Any]) -> Any:
         dense = [part for part in parts if not isinstance(part, _Variable)]
 
         @as_written
@@ -115,7 +126,7 @@ class Graph:
             if len(members) == 1:
                 return [tf.reshape(values, shape)]
             return list(tf.unstack(tf.reshape(values, [len(members), *shape])))
-        splits = [tf.reshape(next(arrays), [-1]) for _ in range(tensor.ragged_rank)]
+        splits = tuple(tf.reshape(next(arrays), [-1]) for _ in range(tensor.ragged_rank))
         indices = None if tensor.sparse_size is None else tf.reshape(next(arrays), [-1])
         return [_Variable(tf.reshape(values, [-1, *tensor.inner_shape]), splits, indices)]
 
@@ -151,4 +162,4 @@ def _cut(block: _Variable, start: Any, rows: tf.Tensor) -> _Variable:
         start, end = own[0], own[-1]
         splits.append(own - start)
     indices = None if block.indices is None else block.indices[start:end]
-    return _Variable(block.values[start:end], splits, indices)
+    return _Variable(block.values[start:end], tuple(splits), indices)

@@ -1,14 +1,13 @@
 """Reading chosen rows from TFRecord shards by their index, and choosing how a source is read."""
 
 import threading
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
-from itertools import pairwise
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
-from sparktfrecord.codec.buffers import offsets_from_lengths
 from sparktfrecord.codec.decoder import Decoder
 from sparktfrecord.codec.kernels.wire import SLACK_BYTES
 from sparktfrecord.codec.records import BadRecord, Records
@@ -27,10 +26,9 @@ from sparktfrecord.training.streamed import ROW_OVERHEAD_BYTES, Batches, Streame
 _BLOCKS_IN_WINDOW, _REMOTE_BLOCKS_IN_WINDOW = 256, 32
 _MARK_BYTES = 1 << 16
 _MAX_GATHERED_ROWS = 1 << 20
-# The first records of an epoch are gathered by themselves, so that it starts soon.
-_FIRST_SHARE = 8
 
-Piece = tuple[Records, np.ndarray]
+# The numbers of some rows, and a function that gives their records.
+Piece = tuple[np.ndarray, Callable[[], Records]]
 
 
 def reader_for(source: Source, window_bytes: int) -> "Indexed | Streamed":
@@ -83,7 +81,7 @@ class Indexed:
         folders = FolderColumns(description, [shard.partition for shard in self._source.shards])
 
         def decode(piece: Piece) -> list[pa.RecordBatch]:
-            records, rows = piece
+            rows, records = piece[0], piece[1]()
             self._gatherer.check(records, rows)
             local.decoder = getattr(local, "decoder", None) or Decoder(description)
             try:
@@ -97,34 +95,46 @@ class Indexed:
             return list(map(folders.added_to, batches, files))
 
         def pieces() -> Generator[Piece, None, None]:
+            if self._gatherer.can_stay_mapped:
+                # Each piece is then gathered where it is decoded, and stays in the cache between.
+                gather = self._gatherer.mapped()
+                for window in windows:
+                    for rows in self._parts(window, block_rows, 2 * block_bytes, block_rows):
+                        yield rows, partial(gather, rows)
+                return
             with closing(Prefetch(self._gathered(windows, block_rows), 1)) as gathered:
-                for records, rows in gathered:
-                    yield from _cut(records, rows, block_rows, block_bytes)
+                for window, records in gathered:
+                    first = 0
+                    for rows in self._parts(window, block_rows, 2 * block_bytes, block_rows):
+                        yield rows, partial(_part_of, records, first, first := first + len(rows))
 
         threads = min(MAX_CONVERTING_THREADS, pa.cpu_count())
         with closing(prefetched_map(decode, pieces(), threads)) as decoded:
             for batches in decoded:
                 yield from batches
 
-    def _gathered(self, windows: Iterable[np.ndarray], block_rows: int) -> Iterator[Piece]:
+    def _gathered(
+        self, windows: Iterable[np.ndarray], block_rows: int
+    ) -> Iterator[tuple[np.ndarray, Records]]:
         # A window of blocks is read whole, unless sampling has repeated much of it.
         most = self._window_bytes * (1 if self._is_direct else 2)
-        room = most // _FIRST_SHARE if self._is_direct else most
-        for rows in windows:
-            while len(rows):
-                ends = offsets_from_lengths(self._gatherer.sizes(rows[:_MAX_GATHERED_ROWS]))
-                count = max(1, int(ends.searchsorted(room, "right")) - 1)
-                count -= count % block_rows if block_rows < count < len(rows) else 0
-                yield self._gatherer.gather(rows[:count]), rows[:count]
-                rows, room = rows[count:], most
+        for window in windows:
+            for rows in self._parts(window, _MAX_GATHERED_ROWS, most, block_rows):
+                yield rows, self._gatherer.gather(rows)
+
+    def _parts(
+        self, rows: np.ndarray, most_rows: int, most_bytes: int, unit: int
+    ) -> Iterator[np.ndarray]:
+        """Cut rows into parts of at least one, and where they can be of whole units."""
+        while len(rows):
+            ends = np.cumsum(self._gatherer.sizes(rows[:most_rows]))
+            count = max(1, int(ends.searchsorted(most_bytes, "right")))
+            count -= count % unit if unit < count < len(rows) else 0
+            yield rows[:count]
+            rows = rows[count:]
 
 
-def _cut(records: Records, rows: np.ndarray, most_rows: int, most_bytes: int) -> Iterator[Piece]:
-    bounds, offsets = [0], records.offsets
-    while (first := bounds[-1]) < len(rows):
-        fitting = int(offsets.searchsorted(offsets[first] + most_bytes, "right")) - 1
-        bounds.append(max(first + 1, min(first + most_rows, fitting)))
-    for first, last in pairwise(bounds):
-        # With data of its own, since the parser's scratch grows with that.
-        data = records.data[offsets[first] : offsets[last] + SLACK_BYTES]
-        yield Records(data, offsets[first : last + 1] - offsets[first]), rows[first:last]
+def _part_of(records: Records, first: int, last: int) -> Records:
+    """With data of its own, since the parser's scratch grows with that."""
+    offsets = records.offsets[first : last + 1]
+    return Records(records.data[offsets[0] : offsets[-1] + SLACK_BYTES], offsets - offsets[0])

@@ -131,7 +131,7 @@ def _cut(
     unit, most = bundles.unit_rows, bundles.block_rows
     # The rows that blocks have yet to take. A block also ends where a peek does.
     left, peek = full * bundles.batch_size, peek_steps(range(full + len(last_sizes)))
-    first_rows = (peek * bundles.batch_size or most) if bundles.marks_peek else most
+    first_rows = peek * bundles.batch_size
     held: list[pa.RecordBatch] = []
     rows = size = 0
 

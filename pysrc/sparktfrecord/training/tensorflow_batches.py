@@ -10,7 +10,7 @@ import pyarrow as pa
 import tensorflow as tf
 
 from sparktfrecord.codec.buffers import bytes_and_offsets
-from sparktfrecord.training.graph import Arrays, Graph, as_written
+from sparktfrecord.training.graph import Arrays, Graph
 from sparktfrecord.training.loader import Block, Loader, peek_steps
 from sparktfrecord.training.progress import Progress
 
@@ -23,33 +23,21 @@ def tensorflow_batches(loader: Loader, keeps_alive: Any, epoch: int, step: int) 
     )
     # Batching late cannot make two short batches.
     bundles = loader.bundles(may_batch_late=len(steps.sizes(range(len(steps)))[1]) < 2)
-    # Of the latest pass: its epoch, and how many of its batches are a peek.
-    latest = [0, 0]
-
-    def move_on() -> bool:
-        progress.start_at(0, latest[0] + 1, 0)
-        return True
 
     def blocks() -> Iterator[Arrays]:
         epoch, first = progress.next_start(0)
         wanted, taken = range(first, len(steps)), 0
-        latest[:] = epoch, peek_steps(wanted)
         with closing(loader.blocks(bundles, steps, epoch, wanted)) as all_blocks:
             for block in all_blocks:
-                if bundles.marks_peek and taken == peek_steps(wanted):
-                    progress.start_at(0, epoch + 1, 0)
-                taken += block.count
-                yield _arrays(block)
+                is_past_peek = taken == peek_steps(wanted) * options.batch_size
+                yield [np.array(epoch + 1 if is_past_peek else 0), *_arrays(block)]
+                # The rows of a short batch count as a whole one's.
+                taken += block.count * (
+                    block.size if bundles.is_batched_late else options.batch_size
+                )
 
-    dataset = Graph(bundles, options.batch_size, options.drop_remainder).dataset(blocks)
-    if not bundles.marks_peek:
-
-        @as_written
-        def counted(number: tf.Tensor, batch: Any) -> Any:
-            tf.numpy_function(lambda own: own == latest[1] and move_on(), [number], tf.bool)
-            return batch
-
-        dataset = dataset.enumerate().map(counted)
+    graph = Graph(bundles, options.batch_size, options.drop_remainder)
+    dataset = graph.dataset(blocks, lambda next_epoch: progress.start_at(0, next_epoch, 0))
     if not step:
         dataset = dataset.apply(tf.data.experimental.assert_cardinality(len(steps)))
     settings, policies = tf.data.Options(), tf.data.experimental.AutoShardPolicy

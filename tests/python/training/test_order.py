@@ -30,11 +30,12 @@ def output(request):
 @pytest.mark.parametrize("seed", range(int(os.environ.get("ORDER_SEEDS", "2"))))
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_row_comes_once_and_steps_survive_resuming_and_resharding(
-    kind, seed, output, tmp_path
+    kind, seed, output, tmp_path, monkeypatch
 ):
     draw = random.Random(f"{kind} {seed} {output}")
     rows, size = draw.randint(300, 900), draw.choice([6, 12, 60])
     table = numbered(rows, draw.choice([0, 8000]))
+    monkeypatch.setattr(gathering, "_MAX_MAPPED_FILES", 128 * (seed % 2))
     make = stored(kind, table, tmp_path / "data", draw.choice([rows, 200, 37]))
     options = {"output": output, "shuffle": draw.random() < 0.8, "seed": seed}
     options["shuffle_bytes"] = draw.choice([1 << 27, table.nbytes // 5])
@@ -120,14 +121,14 @@ def test_sorted_labels_are_mixed_at_six_times_the_window(kind, files, most, tmp_
 @pytest.mark.parametrize("kind", ["plain", "gzip"])
 def test_resuming_reads_nothing_that_went_before(kind, tmp_path, monkeypatch):
     make = stored(kind, numbered(4000, 1000), tmp_path / "data", 2000)
-    gathered, gather = [], gathering.Gatherer.gather
+    gathered, check = [], gathering.Gatherer.check
     monkeypatch.setattr(
-        gathering.Gatherer, "gather", lambda own, rows: gathered.extend(rows) or gather(own, rows)
+        gathering.Gatherer, "check", lambda *given: gathered.extend(given[2]) or check(*given)
     )
-    for module in (gathering, streamed):
-        monkeypatch.setattr(module, "read_runs" if module is gathering else "_Cursor", None)
+    monkeypatch.setattr(gathering, "read_runs", None)
+    monkeypatch.setattr(streamed, "_Cursor", None)
     found = ids(make(100, shuffle=True, output="numpy", shuffle_bytes=10**6, initial_step=36))
-    assert gathered == flat(found) and len(gathered) == 400
+    assert sorted(gathered) == sorted(flat(found)) and len(gathered) == 400
 
 
 @pytest.mark.parametrize("kind", ["plain", "gzip"])

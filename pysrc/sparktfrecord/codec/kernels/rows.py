@@ -3,9 +3,11 @@
 import numpy as np
 
 from sparktfrecord.codec.kernels.jit import inlined, kernel
-from sparktfrecord.codec.kernels.machine import copy_bytes, load_8, load_64
+from sparktfrecord.codec.kernels.machine import copy_bytes, load_8, load_64, prefetch
 
 NOT_FOUND = -1
+# Asking this far ahead for a run's start hides the wait for memory that lies anywhere.
+_RUNS_AHEAD, _BYTES_AHEAD, _CACHE_LINE = 6, 1024, 64
 
 
 @kernel
@@ -14,6 +16,9 @@ def copy_runs(
 ) -> None:
     """Copy between two addresses. Starts, sizes and places count in `unit` bytes."""
     for run in range(len(sizes)):
+        later = min(run + _RUNS_AHEAD, len(sizes) - 1)
+        for line in range(0, min(sizes[later] * unit, _BYTES_AHEAD), _CACHE_LINE):
+            prefetch(source + starts[later] * unit + line)
         copy_bytes(target, places[run] * unit, source, starts[run] * unit, sizes[run] * unit)
 
 
