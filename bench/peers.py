@@ -11,6 +11,7 @@ CONNECTOR = "com.linkedin.spark.datasources.tfrecord.DefaultSource"
 CONNECTOR_PACKAGE = "com.linkedin.sparktfrecord:spark-tfrecord_2.13:0.7.0"
 TFX_BSL = "tfx-bsl==1.21.0"
 TFDV = "tensorflow-data-validation==1.16.1"
+LOADERS = ["grain==0.2.19", "array-record", "datasets==5.2.0", "tfrecord==1.14.6"]
 
 
 @cache
@@ -27,12 +28,17 @@ def tfx_bsl_coders():
 
 
 def tfdv_python():
-    """TensorFlow Data Validation has no build for our Python, so it gets one of its own."""
-    folder = CACHE / TFDV
+    """TensorFlow Data Validation has no build for our Python."""
+    return own_python(TFDV, "3.11", [TFDV, "dill", "crcmod", "setuptools<81"])
+
+
+def own_python(name, version, packages):
+    """Return a Python for peers whose libraries must not mix with ours."""
+    folder = CACHE / name
     if not (folder / "complete").exists():
-        create = ["venv", "--quiet", "--clear", "--python", "3.11", folder]
+        create = ["venv", "--quiet", "--clear", "--python", version, folder]
         install = ["pip", "install", "--quiet", "--system-certs", "--python", folder]
-        for arguments in (create, [*install, TFDV, "dill", "crcmod", "setuptools<81"]):
+        for arguments in (create, [*install, *packages]):
             subprocess.run(["uv", *arguments], check=True, timeout=900)
         (folder / "complete").touch()
     return folder / "bin" / "python"

@@ -18,6 +18,8 @@ USUAL = [
     "worker_memory",
     "training",
     "training_from_r",
+    "training_starts",
+    "loaders",
     "predict",
     "beam_read",
     "feature_stats",

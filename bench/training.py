@@ -15,7 +15,7 @@ from timing import CACHE, SCALE, compare, seconds
 import tensorflow as tf  # isort: skip (after pyarrow)
 
 SHARE = {"clicks": 0.5, "embeddings": 1, "images": 1}
-TARGETS = {32: "1x", 1024: "2x"}
+TARGETS = {32: "2.5x", 1024: "4x"}
 AUTOTUNE = tf.data.AUTOTUNE
 LANDMARK_SHAPE = (None, workloads.POINTS, 3)
 LANDMARKS = {"label": "sign", "shuffle": False, "shapes": {"path": list(LANDMARK_SHAPE)}}
@@ -129,7 +129,7 @@ def pairs():
     for name, size in itertools.product(workloads.ROWS, TARGETS):
         folder = records_folder(name)
         target = "1x" if name == "images" else TARGETS[size]
-        for shuffle in (False, True) if (name, size) == ("clicks", 1024) else (False,):
+        for shuffle in (False,) if name == "images" else (False, True):
             label = f"tfrecord_batches(), {name}, batches of {size}{', shuffled' * shuffle}"
             call = ("tfrecord_batches", str(folder), size, {"shuffle": shuffle})
             yield label, "tuned tf.data", tuned_tf_data(folder, size, shuffle), target, call
@@ -146,6 +146,8 @@ def pairs():
         yield f"Landmarks from records, batches of {size}", *peer, "25x", call
         call = ("parquet_batches", str(labels), size, LANDMARKS | LANDMARK_FILES)
         yield f"Landmarks from Parquet files, batches of {size}", *peer, "3x", call
+        call = (*call[:-1], call[-1] | {"cache_dir": str(labels.parent / "cache")})
+        yield f"Landmarks from Parquet files, cached, batches of {size}", *peer, "25x", call
 
 
 def run(make_ours, prefix="", only=""):

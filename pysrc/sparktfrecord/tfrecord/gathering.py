@@ -124,16 +124,24 @@ class Gatherer:
         sizes = self.sizes(ordered)
         starts -= self.offsets[self.first_rows][numbers]
         parts = starts // (_TASK_BYTES if self.is_local else _REMOTE_TASK_BYTES)
-        tasks = list(_bounds((np.diff(numbers) != 0) | (np.diff(parts) != 0)))
+        tasks = [slice(*one) for one in _bounds((np.diff(numbers) != 0) | (np.diff(parts) != 0))]
 
-        def copy(task: tuple[int, int]) -> None:
-            own = slice(*task)
-            self._copy(numbers[own][0], starts[own], sizes[own], targets[own], data)
+        def copy(file: pa.NativeFile, task: slice) -> None:
+            self._copy(numbers[task][0], file, starts[task], sizes[task], targets[task], data)
+
+        def open_and_copy(task: slice) -> None:
+            with self._opened(numbers[task][0]) as file:
+                copy(file, task)
 
         if self.is_local:
-            Workers(pa.cpu_count()).map(copy, tasks)
+            Workers(pa.cpu_count()).map(open_and_copy, tasks)
         else:
-            for_each(copy, tasks, is_local=False)
+            # Opening an object is a request too, so its tasks share that.
+            with contextlib.ExitStack() as stack:
+                used = np.unique(numbers).tolist()
+                files = for_each(lambda one: stack.enter_context(self._opened(one)), used, False)
+                by_number = dict(zip(used, files, strict=True))
+                for_each(lambda task: copy(by_number[numbers[task][0]], task), tasks, False)
         return Records(data, places)
 
     @property
@@ -150,6 +158,10 @@ class Gatherer:
                     raise files_changed()
                 if shard.size:
                     maps[number] = _mapped(shard.location, 0, shard.size, is_dense=False)
+                    if hasattr(mmap, "MADV_HUGEPAGE"):
+                        # From a cold disk, a fault then reads 2 MB at once.
+                        with contextlib.suppress(OSError):
+                            maps[number].madvise(mmap.MADV_HUGEPAGE)
                     origins[number] = address(np.frombuffer(maps[number], np.uint8))
         origins -= self.offsets[self.first_rows[:-1]]
 
@@ -185,9 +197,19 @@ class Gatherer:
             pass
         return files_changed()
 
+    @contextlib.contextmanager
+    def _opened(self, number: int) -> Iterator[pa.NativeFile]:
+        shard = self._shards[number]
+        with shard.location.open() as file, unchanged(shard.location, shard.version) as check:
+            if file.size() != shard.size:
+                raise files_changed()
+            yield file
+            check()
+
     def _copy(
         self,
         number: int,
+        file: pa.NativeFile,
         starts: np.ndarray,
         sizes: np.ndarray,
         targets: np.ndarray,
@@ -195,13 +217,7 @@ class Gatherer:
     ) -> None:
         shard, is_plain = self._shards[number], self._compressions[number] == NONE
         location, ends = shard.location, starts + sizes
-        with (
-            location.explained("read"),
-            location.open() as file,
-            unchanged(location, shard.version) as check,
-        ):
-            if file.size() != shard.size:
-                raise files_changed()
+        with location.explained("read"):
             if is_plain and location.is_local and sizes.mean() >= _LARGE_RECORD_BYTES:
                 for start, size, target in np.stack([starts, sizes, targets], 1).tolist():
                     file.seek(start)
@@ -221,7 +237,6 @@ class Gatherer:
                     origin, read = self._read(number, file, int(starts[first]), int(ends[last - 1]))
                     own = (starts[first:last], sizes[first:last])
                     copy_runs(address(read) - origin, *own, address(data), targets[first:last], 1)
-            check()
 
     def _read(
         self, number: int, file: pa.NativeFile, start: int, end: int
@@ -229,9 +244,19 @@ class Gatherer:
         """Return where the bytes read start, which may be before `start`, and those bytes."""
         compression, restarts = self._compressions[number], self._restarts[number]
         block = min(start // BLOCK_BYTES, len(restarts))
-        origin = start if compression == NONE else block * BLOCK_BYTES
-        file.seek(start if compression == NONE else restarts[block - 1] if block else 0)
-        stream = resumed(file) if block else decompressing(file, compression)
+        if compression == NONE:
+            read = np.frombuffer(
+                file.get_stream(start, end - start).read_buffer(end - start), np.uint8
+            )
+            if len(read) < end - start:
+                raise files_changed()
+            return start, read
+        # Each task has a stream of its own, which ends with the last block that it needs.
+        origin, after = block * BLOCK_BYTES, -(-end // BLOCK_BYTES) - 1
+        first = restarts[block - 1] if block else 0
+        last = restarts[after] if after < len(restarts) else self._shards[number].size
+        packed = pa.BufferReader(file.get_stream(first, last - first).read_buffer(last - first))
+        stream = resumed(packed) if block else decompressing(packed, compression)
         content, done = allocate(end - origin, np.uint8), 0
         with contextlib.suppress(BrokenStream):
             while done < end - origin and (

@@ -314,7 +314,7 @@ def _narrowed(wide: np.ndarray, name: str) -> np.ndarray:
 def _finisher(form: str, spec: Spec | None) -> Callable[[np.ndarray], Any]:
     """Neither PyTorch nor JAX has tensors of bytes."""
     if spec and spec.has_bytes:
-        return np.ndarray.tolist if form == TORCH else np.asarray
+        return np.asarray
     if form == TORCH:
         return sys.modules["torch"].from_numpy
     return sys.modules["jax"].device_put if form == JAX else np.asarray
