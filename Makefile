@@ -1,7 +1,7 @@
 RUN := tools/run
 testthat = env NOT_CRAN=true Rscript -e 'testthat::test_local(filter = $(1), load_package = "installed", reporter = "check")'
 
-.PHONY: demo test test-python test-r test-latest stress stress-quick check site lint docs vignettes bench
+.PHONY: demo test test-python test-r test-latest test-no-tensorflow stress stress-quick check site lint docs vignettes bench
 
 demo:
 	@mkdir -p .build/demo && cd .build/demo && ../../$(RUN) Rscript ../../demo/iris.R
@@ -19,6 +19,11 @@ test-latest:
 	$(RUN) tools/with-pypi latest $(call testthat,"^(spark-(write|read|predict|source)|pysparklyr)")
 	$(RUN) tools/with-pypi spark35 pytest tests/python/spark/test_spark_smoke.py
 	$(RUN) tools/with-pypi spark35 $(call testthat,"^spark-(write|read|predict)")
+
+test-no-tensorflow: export RECIPE = tools/no-tensorflow.yml
+test-no-tensorflow:
+	$(RUN) python -c 'import importlib.util, torch, jax; assert not importlib.util.find_spec("tensorflow")'
+	$(RUN) pytest $(addprefix tests/python/training/test_,order.py sides.py frameworks.py)
 
 stress:
 	$(RUN) pytest tests/python/stress
