@@ -201,6 +201,8 @@ make_batches <- function(source, ..., call = caller_env()) {
   is_tensorflow <- identical(tolower(options$output), "tensorflow")
   if (is_tensorflow) {
     require_tensorflow()
+  } else if (isTRUE(options$output %in% c("torch", "jax"))) {
+    require_module(options$output)
   }
   made <- core("batches:make", source, options, .call = call)
   finish <- if (is_tensorflow) as_tf_dataset else identity

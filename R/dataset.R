@@ -73,11 +73,14 @@ core_with_tensorflow <- function(..., .call = caller_env()) {
   core(..., .call = .call)
 }
 
-# Declared late, so that those who only write and read need not install it.
 require_tensorflow <- function() {
-  if (!reticulate::py_available() ||
-        !reticulate::py_module_available("tensorflow")) {
-    reticulate::py_require(c("tensorflow", "cloudpickle"))
+  require_module("tensorflow", "cloudpickle")
+}
+
+# Declared late, so that those who only write and read need not install it.
+require_module <- function(module, ...) {
+  if (!reticulate::py_available() || !reticulate::py_module_available(module)) {
+    reticulate::py_require(c(module, ...))
   }
 }
 

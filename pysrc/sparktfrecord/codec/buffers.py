@@ -6,6 +6,16 @@ import pyarrow.compute as pc
 
 from sparktfrecord.codec.kernels.wire import ALIGNMENT, SLACK_BYTES
 
+_NUMPY_TYPES: dict[pa.DataType, type] = {pa.binary(): np.object_} | {
+    pa.from_numpy_dtype(one): np.dtype(one).type
+    for one in ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8")
+}
+
+
+def numpy_type(data_type: pa.DataType) -> type:
+    """Arrow's own `to_pandas_dtype()` can need pandas."""
+    return _NUMPY_TYPES[data_type]
+
 
 def fixed_width_values(array: pa.Array, dtype: type) -> np.ndarray:
     """View an array's values, including whatever lies under its nulls."""

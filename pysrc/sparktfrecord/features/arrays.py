@@ -10,7 +10,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparktfrecord.codec.buffers import allocate_huge, fixed_width_values, offsets_from_lengths
+from sparktfrecord.codec.buffers import (
+    allocate_huge,
+    fixed_width_values,
+    numpy_type,
+    offsets_from_lengths,
+)
 from sparktfrecord.codec.doubles import Rounding, narrow
 from sparktfrecord.codec.flatten import Leaf, dictionary_values, flatten, null_in_array
 from sparktfrecord.codec.to_wire import as_int64
@@ -153,7 +158,7 @@ def _joined_splits(parts: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def as_numbers(chunks: list[pa.Array]) -> np.ndarray:
-    dtype = chunks[0].type.to_pandas_dtype()
+    dtype = numpy_type(chunks[0].type)
     parts = [fixed_width_values(chunk, dtype) for chunk in chunks]
     if len(parts) == 1:
         return parts[0]
@@ -204,7 +209,7 @@ def shaped_values(leaf: Leaf, tensor: Tensor) -> tuple[pa.Array, list[np.ndarray
 def nan_as_null(values: pa.Array) -> pa.Array:
     if not pa.types.is_floating(values.type):
         return values
-    is_nan = np.isnan(fixed_width_values(values, values.type.to_pandas_dtype()))
+    is_nan = np.isnan(fixed_width_values(values, numpy_type(values.type)))
     return pc.if_else(is_nan, None, values) if is_nan.any() else values
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from sparktfrecord.codec.buffers import bytes_and_offsets, fixed_width_values, validity
+from sparktfrecord.codec.buffers import bytes_and_offsets, fixed_width_values, numpy_type, validity
 from sparktfrecord.codec.kernels.hashes import hash_bytes
 from sparktfrecord.codec.kernels.rows import NOT_FOUND, fill_slots, find_values
 
@@ -15,7 +15,7 @@ from sparktfrecord.codec.kernels.rows import NOT_FOUND, fill_slots, find_values
 def hashed(values: pa.Array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the bytes that stand for values, the offsets into those, and each value's hash."""
     if pa.types.is_primitive(values.type):
-        words = fixed_width_values(values, values.type.to_pandas_dtype())
+        words = fixed_width_values(values, numpy_type(values.type))
         if words.dtype.kind == "f":
             with np.errstate(invalid="ignore"):  # Any bits may lie under a null.
                 words = words.astype(np.float64) + 0.0  # This makes -0.0 plain 0.0.

@@ -9,7 +9,7 @@ from itertools import groupby
 import numpy as np
 import pyarrow as pa
 
-from sparktfrecord.codec.buffers import list_array
+from sparktfrecord.codec.buffers import list_array, numpy_type
 from sparktfrecord.codec.vectors import BatchTooLarge
 from sparktfrecord.errors import ModelError
 from sparktfrecord.features.arrays import one_array
@@ -134,7 +134,7 @@ class Scorer:
         shape = (rows, tensor.size // rows) if port.shape is None else tensor.shape
         for _ in range(depth):
             data_type = data_type.value_type
-        flat = tensor.ravel().astype(port.type.to_pandas_dtype(), copy=False)
+        flat: np.ndarray = tensor.ravel().astype(numpy_type(port.type), copy=False)
         try:
             values = pa.array(flat, port.type).cast(data_type)
         except pa.ArrowInvalid as error:

@@ -164,29 +164,17 @@ def _alike(left: pa.Array, right: pa.Array) -> tuple[pa.Array, pa.Array]:
     return left, right
 
 
-def _equal(left: pa.Array, right: pa.Array) -> pa.Array:
+def _compared(plain: Any, among_nans: Any, left: pa.Array, right: pa.Array) -> pa.Array:
     """To Spark, NaN is equal to itself and greater than any other number."""
     if left.type == pa.null():
         return pa.nulls(len(left), pa.bool_())
-    found = pc.equal(left, right)
-    return (
-        pc.or_(found, pc.and_(pc.is_nan(left), pc.is_nan(right)))
-        if left.type == pa.float64()
-        else found
-    )
+    if left.type != pa.float64():
+        return plain(left, right)
+    return pc.or_(plain(left, right), among_nans(pc.is_nan(right), pc.is_nan(left)))
 
 
-def _less(left: pa.Array, right: pa.Array) -> pa.Array:
-    if left.type == pa.null():
-        return pa.nulls(len(left), pa.bool_())
-    found = pc.less(left, right)
-    return (
-        pc.or_(found, pc.and_not(pc.is_nan(right), pc.is_nan(left)))
-        if left.type == pa.float64()
-        else found
-    )
-
-
+_equal = functools.partial(_compared, pc.equal, pc.and_)
+_less = functools.partial(_compared, pc.less, pc.and_not)
 _COMPARISONS: dict[str, Callable[[pa.Array, pa.Array], pa.Array]] = {
     "eq": _equal,
     "neq": lambda left, right: pc.invert(_equal(left, right)),

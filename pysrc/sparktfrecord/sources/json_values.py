@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from sparktfrecord.codec.buffers import list_array, offsets_from_lengths
+from sparktfrecord.codec.buffers import list_array, numpy_type, offsets_from_lengths
 from sparktfrecord.errors import RecordError
 from sparktfrecord.schema.types import VECTOR, type_name
 
@@ -67,7 +67,7 @@ def _flat(value: Any, item_type: pa.DataType) -> Any:
     if item_type == pa.int64() and numbers.dtype.kind == "f":
         # One float in the array has made floats of all, and may have rounded a large integer.
         return list(map(_whole, np.array(value, object).ravel().tolist()))
-    return numbers.astype(item_type.to_pandas_dtype(), copy=False)
+    return numbers.astype(numpy_type(item_type), copy=False)
 
 
 def _typed(values: list[Any], data_type: pa.DataType) -> pa.Array:

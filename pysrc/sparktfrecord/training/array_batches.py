@@ -7,38 +7,16 @@ from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing
 from functools import cache
 from multiprocessing.context import get_spawning_popen
-from typing import Any, NamedTuple
-
-import numpy as np
-import pyarrow as pa
+from typing import Any
 
 from sparktfrecord.arguments import count, import_extra
-from sparktfrecord.codec.doubles import Rounding, narrow
-from sparktfrecord.errors import ArgumentError, DataLossError
-from sparktfrecord.features.arrays import Values
-from sparktfrecord.features.tensors import Spec
-from sparktfrecord.training.bundles import Bundles
+from sparktfrecord.errors import ArgumentError
+from sparktfrecord.training.array_forms import NARROW, batches_in
 from sparktfrecord.training.keras_inputs import match_inputs_by_key
-from sparktfrecord.training.loader import Block, Loader, peek_steps
+from sparktfrecord.training.loader import Loader, peek_steps
 from sparktfrecord.training.options import JAX, TORCH
 from sparktfrecord.training.order import Steps
 from sparktfrecord.training.progress import Progress
-
-
-class Ragged(NamedTuple):
-    """Rows of varying length: row `i` is `values[row_splits[i]:row_splits[i + 1]]`."""
-
-    # Another Ragged, for arrays of arrays.
-    values: Any
-    row_splits: Any
-
-
-class Sparse(NamedTuple):
-    """Sparse vectors as compressed rows, as in SciPy's `csr_array` or a `torch.nn.EmbeddingBag`."""
-
-    values: Any
-    indices: Any
-    row_splits: Any
 
 
 class ArrayBatches:
@@ -55,6 +33,8 @@ class ArrayBatches:
         # The epoch and the next step of the latest pass, and how many passes workers had made.
         self._latest: tuple[int, int] | None = None
         self._worker_passes = 0
+        # Where one worker goes on from, by a state of its own.
+        self._own_start: tuple[int, int] | None = None
         self._for_keras: _KerasEpoch | None = None
         if loader.options.output in (TORCH, JAX):
             import_extra(loader.options.output, loader.options.output)
@@ -140,8 +120,6 @@ class ArrayBatches:
         with closing(self._batches(epoch, range(step, step + 1), _keras_form())) as batches:
             return next(batches)
 
-    _own_start: tuple[int, int] | None = None
-
     @property
     def _share(self) -> tuple[int, int]:
         options, group = self._loader.options, sys.modules.get("torch.distributed")
@@ -208,8 +186,7 @@ class ArrayBatches:
         bundles = self._bundles
         with closing(self._loader.blocks(bundles, self._steps, epoch, wanted)) as blocks:
             for block in blocks:
-                parts = [_batches_of(*pair, block, form) for pair in _by_output(bundles, block)]
-                yield from map(bundles.structured, zip(*parts, strict=True))
+                yield from batches_in(block, bundles, form)
 
 
 class _KerasEpoch:
@@ -237,84 +214,6 @@ def _worker() -> Any:
     return torch and torch.get_worker_info()
 
 
-# NumPy arrays in the types that JAX would cut them to.
-_NARROW = "narrow"
-
-
 def _keras_form() -> str:
     keras = sys.modules.get("keras")
-    return _NARROW if keras and keras.backend.backend() == JAX else "numpy"
-
-
-def _by_output(bundles: Bundles, block: Block) -> list[tuple[Spec, Values]]:
-    found = {}
-    for members, values in zip(bundles.members, block.values, strict=True):
-        share = len(values.flat) // len(members)
-        for number, position in enumerate(members):
-            own = Values(values.flat[number * share : (number + 1) * share])
-            found[position] = own if len(members) > 1 else values
-    return [(spec, found[position]) for position, spec in enumerate(bundles.specs)]
-
-
-def _batches_of(spec: Spec, values: Values, block: Block, form: str) -> Iterator[Any]:
-    flat, finish = _in_form(values.flat, spec.name, form), _finisher(form, spec)
-    if not spec.ragged_rank:
-        return map(finish, flat.reshape(block.count, block.size, *spec.inner_shape))
-    items, numbers = flat.reshape(-1, *spec.inner_shape), _finisher(form, None)
-
-    def batch(number: int) -> Any:
-        start, end, levels = number * block.size, (number + 1) * block.size, []
-        for splits in values.splits:
-            own = splits[start : end + 1]
-            start, end = own[0], own[-1]
-            levels.append(own - start)
-        if spec.is_padded:
-            sizes = [int(level[-1]) // max(1, len(level) - 1) for level in levels]
-            return finish(items[start:end].reshape(block.size, *sizes, *spec.inner_shape))
-        found = finish(items[start:end])
-        if values.indices is not None:
-            return Sparse(found, numbers(values.indices[start:end]), numbers(levels[0]))
-        for level in reversed(levels):
-            found = Ragged(found, numbers(level))
-        return found
-
-    return map(batch, range(block.count))
-
-
-def _in_form(flat: Any, name: str, form: str) -> np.ndarray:
-    if isinstance(flat, pa.Array):
-        return np.asarray(flat.to_numpy(zero_copy_only=False))
-    if (
-        form in (JAX, _NARROW)
-        and flat.itemsize == 8
-        and not sys.modules["jax"].config.jax_enable_x64
-    ):
-        return _narrowed(flat, name)
-    return np.asarray(flat if flat.flags.writeable else flat.copy())
-
-
-def _narrowed(wide: np.ndarray, name: str) -> np.ndarray:
-    """Doubles round as any model's input would, unless that changes whole numbers such as IDs."""
-    if wide.dtype == np.float64:
-        rounding = Rounding()
-        narrow_values = narrow(pa.array(wide), name, rounding)
-        change = rounding.changed_whole_number
-    else:
-        narrow_values = wide.astype(np.int32)
-        changed = np.flatnonzero(narrow_values != wide)
-        change = (int(wide[changed[0]]), int(narrow_values[changed[0]])) if len(changed) else None
-    if change:
-        raise DataLossError(
-            f'Column "{name}" holds {change[0]}, which JAX would cut to {change[1]}. Use `encode` '
-            "or `normalize` on it, leave it out of `features`, or set JAX_ENABLE_X64."
-        )
-    return narrow_values
-
-
-def _finisher(form: str, spec: Spec | None) -> Callable[[np.ndarray], Any]:
-    """Neither PyTorch nor JAX has tensors of bytes."""
-    if spec and spec.has_bytes:
-        return np.asarray
-    if form == TORCH:
-        return sys.modules["torch"].from_numpy
-    return sys.modules["jax"].device_put if form == JAX else np.asarray
+    return NARROW if keras and keras.backend.backend() == JAX else "numpy"

@@ -104,7 +104,9 @@ def batches(data: Data, options: Options) -> Any:
     if options.cache_dir is not None:
         local = replace(cached(local, data.paths, options.cache_dir), is_pickled_whole=True)
     source, all_rows = local.for_tensors(), Selection(stored.rows, stored.rows)
-    splitter, training, held_out = sides(splitter, stored) if splitter else (None, all_rows, None)
+    # A copy has other types than a condition expects, and samples in place of their files' names.
+    to_split = local if options.validation_split and not (extra or stored.shapes) else stored
+    splitter, training, held_out = sides(splitter, to_split) if splitter else (None, all_rows, None)
     if options.plan is None:
         plan = replace(_taught(plan, source, training, options), batch_size=options.batch_size)
     remember(plan)

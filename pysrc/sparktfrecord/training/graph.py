@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from sparktfrecord.codec.buffers import numpy_type
 from sparktfrecord.features.tensors import Spec
 from sparktfrecord.training.bundles import Bundles
 
@@ -91,7 +92,7 @@ class Graph:
         return dataset.map(take) if self._is_one_batch else dataset.flat_map(take)
 
     def _dtypes(self, tensor: Spec) -> list[tf.DType]:
-        values = [tf.uint8, tf.int64] if tensor.has_bytes else [tensor.type.to_pandas_dtype()]
+        values = [tf.uint8, tf.int64] if tensor.has_bytes else [numpy_type(tensor.type)]
         return values + [tf.int64] * (tensor.ragged_rank + (tensor.sparse_size is not None))
 
     def _batches(self, count: tf.Tensor, size: tf.Tensor, parts: Sequence[Any]) -> Any:
