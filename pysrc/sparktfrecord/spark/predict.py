@@ -20,6 +20,7 @@ from sparktfrecord.spark.jobs import after_task
 from sparktfrecord.spark.models import ShippedModel, ship
 from sparktfrecord.spark.session import backquoted
 from sparktfrecord.spark.settings import spark_resolver
+from sparktfrecord.spark.versions import release
 
 _RESULT = "sparktfrecord_predictions"
 
@@ -73,8 +74,16 @@ def spark_tf_predict(
         taken = {name.lower() for name in x.columns}
         if clashes := [name for name in added if name.lower() in taken]:
             raise SchemaError(f"The table already has {quoted(clashes)}. Give a `prefix`.")
-        attach = _by_function if hasattr(functions, "arrow_udf") else _by_mapping
+        attach = _by_function if _takes_function(x) else _by_mapping
         return attach(x, scorer, ship(spark, prepared), added)
+
+
+def _takes_function(x: DataFrame) -> bool:
+    """After 4.1, Spark fails to run one on a Parquet scan that has an ML vector."""
+    has_vectors = '"type":"udt"' in x.schema.json()
+    return hasattr(functions, "arrow_udf") and not (
+        has_vectors and release(x.sparkSession.version) > (4, 1)
+    )
 
 
 def _by_function(x: DataFrame, scorer: Scorer, model: ShippedModel, added: list[str]) -> DataFrame:

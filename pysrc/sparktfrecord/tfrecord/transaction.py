@@ -32,7 +32,6 @@ class Transaction:
         self.id = control.new_write_id(None if is_folder else target.name)
         self.staging = self._control(STAGING)
         self.claim = claim_file(self.folder, self.id)
-        self._is_settled = False
         self._new_folders: list[Location] = []
         self._earlier: dict[str, set[str]] = {}
 
@@ -41,7 +40,7 @@ class Transaction:
         return control.has_committed(self.folder, self.id)
 
     def begin(self) -> None:
-        folder, self._is_settled = self.folder, False
+        folder = self.folder
         while folder.is_local and not folder.exists():
             self._new_folders.append(folder)
             folder = folder.parent
@@ -54,11 +53,8 @@ class Transaction:
 
     def abort(self) -> None:
         """Undo whatever has not been committed, and clear up."""
-        if self._is_settled:
-            return
         try:
             settle(self.folder, self.id)
-            self._is_settled = True
         except PathError as failure:
             # Raising would hide the first error, or have the user repeat an append that worked.
             message = f"{failure} A later write to {self.target} will clear up what is left."

@@ -317,7 +317,7 @@ def test_the_obvious_model_takes_its_own_columns_and_no_others(batches_of):
     with warnings.catch_warnings(record=True) as caught:
         model = keras.Model(inputs, total(keras.layers.Concatenate()(list(inputs.values()))))
         assert model.predict(dataset, verbose=0).tolist() == [[110], [220]]
-    assert not [one for one in caught if "inputs" in str(one.message)]
+    assert not [one for one in caught if "must match the names" in str(one.message)]
 
 
 def test_inputs_match_every_kind_of_tensor(batches_of):

@@ -51,13 +51,16 @@ def test_the_report_covers_executors_and_says_what_to_do(spark, monkeypatch, tmp
     ("module", "use", "extra"),
     [
         ("pyspark", "sparktfrecord.spark_write_tfrecord", "spark"),
-        ("tensorflow", "sparktfrecord.tfrecord_batches", "tensorflow"),
+        ("tensorflow", "sparktfrecord.tfrecord_dataset", "tensorflow"),
+        ("tensorflow", "sparktfrecord.tfrecord_batches(sys.argv[1])", "tensorflow"),
+        ("torch", "sparktfrecord.tfrecord_batches(sys.argv[1], output='torch')", "torch"),
         ("apache_beam", "import sparktfrecord.beam", "beam"),
     ],
 )
-def test_a_missing_extra_is_named(module, use, extra):
+def test_a_missing_extra_is_named(module, use, extra, tmp_path):
+    write_tfrecord({"x": [1]}, tmp_path)
     result = run_python(
-        f"import sys, sparktfrecord; sys.modules['{module}'] = None; {use}", check=False
+        f"import sys, sparktfrecord; sys.modules['{module}'] = None; {use}", tmp_path, check=False
     )
     assert f'It comes with the "{extra}" extra' in result.stderr
 

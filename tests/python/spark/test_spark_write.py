@@ -258,7 +258,8 @@ def test_a_retried_task_writes_its_rows_once(spark, tmp_path):
 
     spark_write_tfrecord(spark.range(200_000).mapInArrow(die_late, "id long"), tmp_path)
     assert column(tmp_path, "id") == list(range(200_000))
-    assert sorted(file.suffix for file in tmp_path.iterdir()) == ["", ".json", *[".tfrecord"] * 2]
+    suffixes = sorted(file.suffix for file in tmp_path.iterdir())
+    assert suffixes == ["", *[".index"] * 2, ".json", *[".tfrecord"] * 2]
 
 
 def test_an_interrupt_cancels_the_job_and_cleans_up(spark, tmp_path, capsys):
