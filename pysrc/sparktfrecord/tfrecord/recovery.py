@@ -135,9 +135,10 @@ def restore_backups(folder: Location, write: str) -> None:
 
 
 def _journal(folder: Location, write: str) -> Journal | None:
+    """Look before reading, since a journal can appear just after a read has missed it."""
     journal = control_file(folder, write, JOURNAL)
     try:
-        return Journal.load(journal)
+        return Journal.load(journal) if journal.exists() else None
     except PathError:
         if journal.exists():
             raise

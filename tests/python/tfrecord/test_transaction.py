@@ -15,6 +15,9 @@ from oracle import column, example, write_records
 from sparktfrecord import batch_predict, read_tfrecord, write_tfrecord
 from sparktfrecord.errors import PathError, SchemaError
 from sparktfrecord.files.locations import Location
+from sparktfrecord.files.uris import Resolver
+from sparktfrecord.tfrecord import control
+from sparktfrecord.tfrecord.recovery import settle
 
 
 @pytest.fixture(params=["disk", "S3"])
@@ -171,3 +174,20 @@ def test_old_results_stay_if_a_move_fails(is_lasting, output_format, tmp_path, m
     assert failing >= 3
     assert contents(tmp_path / "out").keys() == before.keys()
     assert contents(tmp_path / "out") != before
+
+
+def test_a_journal_that_appears_while_its_write_is_stopped_is_no_error(tmp_path, monkeypatch):
+    folder, write = Resolver().one(tmp_path), control.new_write_id()
+    journal, exists = control.control_file(folder, write, control.JOURNAL), Location.exists
+
+    def appearing(location):
+        if location == journal and not looks:
+            looks.append(location)
+            journal.write_bytes(control.Journal(["part-new"], []).dump())
+        return exists(location)
+
+    looks = []
+    (tmp_path / "part-new").touch()
+    monkeypatch.setattr(Location, "exists", appearing)
+    settle(folder, write)
+    assert list(tmp_path.iterdir()) == []
