@@ -47,14 +47,14 @@ class Version:
 
 
 @contextlib.contextmanager
-def unchanged(location: Location, version: Version | None) -> Iterator[Callable[[], None]]:
+def unchanged(location: Location, version: Version | None) -> Iterator[Callable[..., None]]:
     """Yield a check to call after each read. A remote file is asked once a second, and last."""
     checked_at, is_due = -math.inf, False
 
-    def check(is_last: bool = False) -> None:
+    def check(at_once: bool = False) -> None:
         nonlocal checked_at, is_due
         is_soon = time.monotonic() < checked_at + _REMOTE_CHECK_SECONDS
-        is_due = is_soon and not (is_last or location.is_local)
+        is_due = is_soon and not (at_once or location.is_local)
         if version is None or is_due:
             return
         checked_at = time.monotonic()
@@ -68,10 +68,10 @@ def unchanged(location: Location, version: Version | None) -> Iterator[Callable[
         yield check
     except Exception:
         # A change looks like damage, and is the better explanation.
-        check(is_last=True)
+        check(at_once=True)
         raise
     if is_due:
-        check(is_last=True)
+        check(at_once=True)
 
 
 def identity(location: Location, version: Version | None) -> tuple[object, ...]:

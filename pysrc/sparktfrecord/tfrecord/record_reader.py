@@ -87,7 +87,8 @@ def _pieces_of(split: Split, run_bytes: int, offsets: np.ndarray) -> Iterator[Ru
         file.seek(split.start)
         source = decompressing(file, compression)
         for piece in _Scanner(source, split, compression != NONE, run_bytes).pieces(offsets):
-            check()
+            # A change looks like damage, and is the better explanation.
+            check(isinstance(piece, Skipped))
             yield piece
 
 
