@@ -151,7 +151,9 @@ def write_until_killed(allowed, path, **options):
 
     def mortal(method):
         def step(*arguments, **named):
-            if next(steps) >= allowed:
+            # Another thread renews the lease, as often as the clock has it.
+            is_step = threading.current_thread() is threading.main_thread()
+            if is_step and next(steps) >= allowed:
                 raise Killed
             return method(*arguments, **named)
 
