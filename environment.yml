@@ -17,6 +17,7 @@ dependencies:
   - botocore
   - platformdirs
   - sqlglot
+  - py-opencv >=4.11 headless*
   - tqdm
   - typer
   - tensorflow-metadata
@@ -60,3 +61,4 @@ dependencies:
   - r-pkgbuild
   - r-pkgdown
   - r-remotes
+  - python-duckdb

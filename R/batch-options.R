@@ -3,10 +3,10 @@
 batch_options <- alist(
   weight = NULL, plan = NULL, impute = NULL, fill = NULL, normalize = NULL,
   encode = NULL, max_vocabulary = NULL, min_count = NULL, hash_buckets = NULL,
-  stack = FALSE, label_encoding = NULL, levels = NULL, shapes = NULL,
-  pad = "ragged", pad_value = NULL, truncate = "end", bucket_by = NULL,
-  vectors = NULL, output = "tensorflow", validation_split = NULL,
-  split_by = NULL, validation = NULL, balance = NULL, mix = NULL,
+  stack = FALSE, label_encoding = NULL, levels = NULL, decode = NULL,
+  shapes = NULL, pad = "ragged", pad_value = NULL, truncate = "end",
+  bucket_by = NULL, vectors = NULL, output = "tensorflow",
+  validation_split = NULL, split_by = NULL, validation = NULL, balance = NULL, mix = NULL,
   num_shards = NULL, shard_index = 0, initial_epoch = 0, initial_step = 0,
   drop_remainder = FALSE, shuffle_bytes = 2^27
 )
@@ -45,6 +45,7 @@ batch_arguments <- function(frame, columns) {
   options[by_column_options] <- lapply(
     options[by_column_options], as_by_column, columns[features], frame
   )
+  options["decode"] <- list(as_decode(options$decode, "decode", frame))
   options["shapes"] <- list(as_shapes(options$shapes))
   options["levels"] <- list(as_levels(options$levels))
   sampling <- c("balance", "mix")
@@ -53,6 +54,8 @@ batch_arguments <- function(frame, columns) {
     as_sql(argument("validation"), names(columns), "validation", frame)
   )
 
+  # Decoded columns hold arrays, which `where(is.character)` should pass over.
+  columns[intersect(names(options$decode), features)] <- list(list())
   encode <- select_or_switch(argument("encode"), columns[features], frame)
   # Encoded numbers are categories, which `where(is.numeric)` should pass over.
   columns[intersect(unlist(encode), features)] <- list(factor())

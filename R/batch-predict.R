@@ -11,8 +11,9 @@
 #'   of earlier ones.
 #' @param output_error_prefix The same for errors. By default
 #'   `<result prefix>_errors`, written only if there are any.
-#' @param input_file_format `"json"`, `"tfrecord"`, `"tfrecord_gzip"` or
-#'   `"parquet"`. By default the first file's bytes tell.
+#' @param input_file_format `"json"`, `"csv"`, `"tfrecord"`, `"tfrecord_gzip"`
+#'   or `"parquet"`. By default the first file's bytes tell, and for CSV its
+#'   name.
 #' @param output_file_format The format of the results.
 #' @param escape_formulas In CSV, put `'` before text that a spreadsheet would
 #'   run as a formula? Turn this off to join on keys such as `-abc`.
@@ -22,6 +23,7 @@
 #' @param master A Spark connection, or a master's URL, to run on. By default
 #'   the job runs in this process.
 #' @inheritParams spark_tf_predict
+#' @inheritParams read_tfrecord
 #' @inheritParams write_tfrecord
 #' @returns A list of class `batch_predict_summary`, with the counts `inputs`,
 #'   `results` and `errors`, and the names `result_files` and `error_files`.
@@ -44,6 +46,9 @@ batch_predict <- function(input_file_patterns,
                           ),
                           escape_formulas = TRUE,
                           key_columns = NULL,
+                          filter = NULL,
+                          split = NULL,
+                          schema = NULL,
                           inputs = NULL,
                           plan = NULL,
                           signature_name = NULL,
@@ -63,6 +68,8 @@ batch_predict <- function(input_file_patterns,
   output_file_format <- check_choice(output_file_format)
   check_bool(escape_formulas)
   check_character(key_columns, allow_null = TRUE)
+  check_character(split, allow_null = TRUE)
+  schema <- as_schema(schema)
   check_count(num_gpus)
   check_string(framework)
   check_bool(progress)
@@ -84,7 +91,7 @@ batch_predict <- function(input_file_patterns,
   inputs <- select_inputs(
     enquo(inputs),
     column_types(
-      "scoring:file_prototype", patterns, input_file_format, master,
+      "scoring:file_prototype", patterns, input_file_format, master, schema,
       call = frame
     ),
     frame
@@ -93,6 +100,8 @@ batch_predict <- function(input_file_patterns,
     "to_r:job_summary",
     patterns, model_dir, output_result_prefix, output_error_prefix,
     inputs = inputs,
+    filter = file_filter(frame, patterns, master),
+    split = unname(split), schema = schema,
     input_file_format = input_file_format,
     output_file_format = output_file_format,
     escape_formulas = escape_formulas,

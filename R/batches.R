@@ -20,7 +20,7 @@
 #' `list(where(is.numeric) ~ "median", city = "mode")`. A later entry wins.
 #'
 #' @param path Files, folders or globs. With `file_column`, the table of labels:
-#'   a Parquet file or a data frame.
+#'   a Parquet or CSV file, or a data frame.
 #' @param batch_size Rows in a batch.
 #' @param features <[`tidy-select`][tidyselect::language]> The input columns. By
 #'   default, all but the label and the weight.
@@ -30,6 +30,7 @@
 #' @param seed Chooses the order of every epoch, and the validation split. By
 #'   default 0.
 #' @inheritParams rlang::args_dots_empty
+#' @inheritParams read_tfrecord
 #' @param weight <[`tidy-select`][tidyselect::language]> A column of sample
 #'   weights.
 #' @param plan Prepare the rows as other batches do: those, their `$plan`, or
@@ -57,7 +58,6 @@
 #' @param levels The label's values in the order they are numbered, or their
 #'   numbers by name, as in `c(cat = 0, dog = 3)`. By default a factor's levels,
 #'   or the sorted values. A dataset keeps its own as `$levels`.
-#' @param shapes Shapes for flat arrays, such as `list(points = c(NA, 543, 3))`.
 #' @param pad For arrays of variable length: `"ragged"`, `"longest"` to pad to
 #'   the batch's longest, or a length to pad and cut to.
 #' @param pad_value What to pad with; by default 0 or `""`.
@@ -109,14 +109,16 @@ tfrecord_batches <- function(path,
                              shuffle = NULL,
                              seed = NULL,
                              ...,
+                             filter = NULL,
+                             split = NULL,
+                             schema = NULL,
+                             on_error = c("stop", "skip"),
                              cache_dir = NULL) {
-  check_character(path)
+  path <- as.list(unname(check_character(path)))
   check_string(cache_dir, allow_null = TRUE)
+  options <- file_options(current_env(), path)
 
-  source <- core(
-    "batches:tfrecord_source",
-    as.list(unname(path))
-  )
+  source <- core("batches:tfrecord_source", path, !!!options)
   make_batches(source, ..., cache_dir = cache_dir)
 }
 tfrecord_batches <- with_batch_options(tfrecord_batches)
@@ -124,10 +126,11 @@ tfrecord_batches <- with_batch_options(tfrecord_batches)
 #' @rdname tfrecord_batches
 #' @param doubles For `parquet_batches()`, `"exact"` gives doubles as float64
 #'   and `"round"` as float32. For `spark_batches()`, as in [write_tfrecord()].
-#' @param file_column For one Parquet file per sample: the name of the column
-#'   that names each file. It becomes a tensor of that file's rows, in their
-#'   order. Shape it with `shapes`.
-#' @param file_values The names of the columns to load from each sample's file.
+#' @param file_column For one file per sample: the name of the column that names
+#'   each file. It becomes that file's bytes, which `decode` can take for an
+#'   image.
+#' @param file_values The columns to load from each sample's Parquet file
+#'   instead. The tensor has that file's rows in order. Shape it with `shapes`.
 #' @param file_root Where relative file names start. By default the folder of
 #'   `path`, or for a data frame the working folder.
 #' @export
@@ -138,6 +141,10 @@ parquet_batches <- function(path,
                             shuffle = NULL,
                             seed = NULL,
                             ...,
+                            filter = NULL,
+                            split = NULL,
+                            schema = NULL,
+                            on_error = "stop",
                             cache_dir = NULL,
                             doubles = c("exact", "round"),
                             file_column = NULL,
@@ -153,10 +160,11 @@ parquet_batches <- function(path,
   } else {
     path <- unname(check_character(path))
   }
+  options <- file_options(current_env(), path)
 
   source <- core(
     "batches:parquet_source",
-    path, doubles, file_column, file_values, file_root
+    path, doubles, file_column, file_values, file_root, !!!options
   )
   make_batches(source, ..., cache_dir = cache_dir)
 }

@@ -15,6 +15,7 @@
 #' @param buffer_size The bytes to buffer for each file.
 #' @param num_parallel_reads Read this many files at once, taking records from
 #'   them in turn.
+#' @param split For a folder with several: those to read, or `"all"`.
 #' @returns `tfrecord_dataset()`: a `tf.data.Dataset` of strings.
 #'
 #'   `tfrecord_spec()`: a named list for `tf$io$parse_example()`. For
@@ -33,7 +34,11 @@
 tfrecord_dataset <- function(filenames,
                              compression_type = NULL,
                              buffer_size = NULL,
-                             num_parallel_reads = NULL) {
+                             num_parallel_reads = NULL,
+                             ...,
+                             split = NULL) {
+  check_dots_empty()
+  check_character(split, allow_null = TRUE)
   if (!reticulate::is_py_object(filenames) && !is.list(filenames)) {
     filenames <- as.list(unname(check_character(filenames)))
   }
@@ -43,7 +48,8 @@ tfrecord_dataset <- function(filenames,
     filenames,
     compression_type,
     buffer_size,
-    num_parallel_reads
+    num_parallel_reads,
+    split = unname(split)
   ))
 }
 

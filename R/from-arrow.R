@@ -10,6 +10,7 @@ from_arrow <- function(node) {
       class = c(if (node$ordered) "ordered", "factor")
     ),
     list = chop(from_arrow(node$items), from_arrow(node$lengths)),
+    array = as_rows(from_arrow(node$items), as.integer(node$sizes)),
     frame = tibble::new_tibble(
       set_names(lapply(node$members, from_arrow), as.character(node$names)),
       nrow = node$rows
@@ -22,6 +23,16 @@ import_vector <- function(node, ptype = NULL) {
   node$export(nanoarrow::nanoarrow_pointer_addr_chr(stream))
   to <- if (!is.null(ptype)) vctrs::data_frame(values = ptype)
   nanoarrow::convert_array_stream(stream, to)$values
+}
+
+# Arrow's last index runs fastest, and R's first.
+as_rows <- function(items, sizes) {
+  if (is.list(items)) {
+    return(chop(items, rep(prod(sizes[-1]), sizes[[1]])))
+  }
+  rows <- aperm(array(unclass(items), rev(sizes)))
+  oldClass(rows) <- oldClass(items)
+  rows
 }
 
 chop <- function(items, lengths) {

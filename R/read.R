@@ -19,6 +19,16 @@
 #'   the records as they are. By default the first two are told by their bytes.
 #' @inheritParams rlang::args_dots_empty
 #' @param columns The columns to read. Others are skipped, not built.
+#' @param filter Keep the rows for which this is true: a condition such as
+#'   `day == 7 & price > 0`, or Spark SQL as a string. Partitions and shards
+#'   that cannot match are not opened.
+#' @param split For a folder with several, such as `"train"` and `"test"`: those
+#'   to read. `"all"` reads every one, and adds a `split` column.
+#' @param decode What some columns' bytes hold, as in `c(photo = "image")`: a
+#'   dtype such as `"float16"` for a raw array, `"tensor"` for
+#'   `tf.io.serialize_tensor`, or `"image"` for JPEG and PNG.
+#' @param shapes The shape of each row's values, by column, such as
+#'   `list(points = c(NA, 543, 3))`. Images are resized to a height and a width.
 #' @param n_max Read at most this many rows.
 #' @param batch_size Stream the rows, this many at a time.
 #' @param on_error `"stop"` at damage, naming the file, record and offset; or
@@ -39,6 +49,10 @@ read_tfrecord <- function(path,
                           record_type = NULL,
                           ...,
                           columns = NULL,
+                          filter = NULL,
+                          split = NULL,
+                          decode = NULL,
+                          shapes = NULL,
                           n_max = Inf,
                           batch_size = NULL,
                           on_error = c("stop", "skip")) {
@@ -67,13 +81,34 @@ read_tfrecord <- function(path,
 }
 
 # Checks and gathers the arguments that both readers have.
-read_options <- function(frame) {
+read_options <- function(frame, session = NULL) {
+  checked <- checker(frame)
+  path <- as.list(unname(checked("path", check_character)))
+  c(
+    list(
+      path = path,
+      record_type = checked("record_type", check_string, allow_null = TRUE),
+      columns = checked("columns", check_character, allow_null = TRUE),
+      decode = checked("decode", as_decode),
+      shapes = as_shapes(frame$shapes)
+    ),
+    file_options(frame, path, session)
+  )
+}
+
+# The same for those that every reader of files has.
+file_options <- function(frame, path, session = NULL) {
   checked <- checker(frame)
   list(
-    path = as.list(unname(checked("path", check_character))),
-    record_type = checked("record_type", check_string, allow_null = TRUE),
-    columns = checked("columns", check_character, allow_null = TRUE),
+    split = unname(checked("split", check_character, allow_null = TRUE)),
     on_error = checked("on_error", check_choice),
-    schema = checked("schema", as_schema)
+    schema = checked("schema", as_schema),
+    filter = file_filter(frame, path, session)
   )
+}
+
+as_decode <- function(x, arg = caller_arg(x), call = caller_env()) {
+  is_valid <- is.null(x) || is_dictionaryish(x)
+  check_that(is_valid, x, "values named by column", arg, call)
+  if (!is.null(x)) as.list(x)
 }

@@ -8,9 +8,12 @@
 #' @param path Files, folders or globs. With no scheme they are on Spark's
 #'   default file system.
 #' @param overwrite Replace a table that already has this name?
-#' @param columns The columns to read. Name them here: a later `select()` does
-#'   not spare the work.
-#' @param memory Read the table into Spark's cache now?
+#' @param columns The columns to read. A later `select()` spares the others only
+#'   from Spark 4.1.
+#' @param repartition Shuffle the rows into this many partitions. With 0 they
+#'   stay as read.
+#' @param memory Read the table into Spark's cache now? With `FALSE`, a later
+#'   `filter()` opens only the partitions that it needs.
 #' @param on_error `"stop"` at damage, or `"skip"` it and warn of how much was
 #'   left out. The default is `"skip"` only if the session has
 #'   `spark.sql.files.ignoreCorruptFiles` on.
@@ -33,12 +36,19 @@ spark_read_tfrecord <- function(sc,
                                 overwrite = TRUE,
                                 ...,
                                 columns = NULL,
+                                filter = NULL,
+                                split = NULL,
+                                decode = NULL,
+                                shapes = NULL,
+                                repartition = 0,
                                 memory = TRUE,
                                 on_error = c("stop", "skip"),
                                 progress = is_interactive()) {
   check_dots_empty()
   check_connection(sc)
-  options <- read_options(current_env())
+  check_count(repartition)
+  session <- python_session(sc)
+  options <- read_options(current_env(), session)
   if (missing(on_error)) {
     options$on_error <- NULL
   }
@@ -58,12 +68,12 @@ spark_read_tfrecord <- function(sc,
     )
   }
 
-  session <- python_session(sc)
   core(
     "spark_read_tfrecord",
     session,
     !!!options,
     name = name,
+    repartition = repartition,
     memory = memory,
     progress = progress
   )

@@ -7,7 +7,8 @@
 #' For a feature with over 1,000 distinct values, the quantiles, the histogram
 #' and the counts of values are approximate. Its other figures are not.
 #'
-#' @param x TFRecord or Parquet files, as paths; a Spark table; or a data frame.
+#' @param x TFRecord, Parquet, CSV or JSON Lines files, as paths; a Spark table;
+#'   or a data frame.
 #' @param file Where to save the result too, as TensorFlow Metadata statistics:
 #'   as text, or in binary if the name ends in `.pb`.
 #' @param columns The columns to look at. By default, all.
@@ -32,22 +33,22 @@ tfrecord_stats <- function(x,
                            ...,
                            columns = NULL,
                            compare_to = NULL,
+                           filter = NULL,
+                           split = NULL,
                            schema = NULL,
                            on_error = c("stop", "skip"),
                            progress = is_interactive()) {
   check_dots_empty()
   check_string(file, allow_null = TRUE)
   check_character(columns, allow_null = TRUE)
-  on_error <- check_choice(on_error)
   check_bool(progress)
-  schema <- as_schema(schema)
   data <- as_stats_input(x)
+  options <- file_options(current_env(), data)
   baseline <- if (!is.null(compare_to)) as_stats_input(compare_to)
 
   found <- core(
     "to_r:stats", data, file,
-    columns = columns, compare_to = baseline, schema = schema,
-    on_error = on_error, progress = progress
+    columns = columns, compare_to = baseline, progress = progress, !!!options
   )
   structure(
     list(rows = found$rows, table = from_arrow(found$table)),

@@ -35,6 +35,11 @@ as_arrow <- function(x, column, call) {
 
   if (is.data.frame(x)) {
     build("struct", as.list(names(x)), unname(lapply(x, inner)))
+  } else if (is_tensor(x)) {
+    items <- aperm(x)
+    dim(items) <- NULL
+    oldClass(items) <- oldClass(x)
+    build("tensors", inner(items), as.list(dim(x)))
   } else if (length(dim(x)) > 1) {
     build("lists", inner(rep(ncol(x), nrow(x))), inner(merge_first_dims(x)))
   } else if (is.factor(x)) {
@@ -67,6 +72,11 @@ as_arrow <- function(x, column, call) {
       call
     )
   }
+}
+
+is_tensor <- function(x) {
+  length(dim(x)) > 1 && all(dim(x)[-1] > 0) &&
+    (is_plain_vector(x) || bit64::is.integer64(x))
 }
 
 # Other classes give numbers a meaning, such as a unit, that would be lost.

@@ -10,7 +10,7 @@
 #' | double | float list (see `doubles`) |
 #' | character, factor, list of raw vectors | bytes list |
 #' | Date, POSIXct | int64: days, or microseconds, since 1970 UTC |
-#' | list of vectors, matrix | one list for each row |
+#' | list of vectors, matrix, array | one list for each row |
 #' | data frame | a feature for each member, named `column/member` |
 #' | `NA`, `NULL` | the feature is left out |
 #'
@@ -39,6 +39,9 @@
 #'   `c(time = "exact")`.
 #' @param vectors Store Spark ML vectors `"dense"`, or `"sparse"` as
 #'   `name/indices` and `name/values`.
+#' @param unsigned For an Arrow table: `"check"` refuses an unsigned 64-bit
+#'   integer past 2^63, and `"bits"` stores it as the negative number with the
+#'   same bits, which our readers undo.
 #' @param progress Show a progress bar once the job takes more than two seconds?
 #' @returns `x`, invisibly.
 #' @seealso [read_tfrecord()], [spark_write_tfrecord()]
@@ -59,9 +62,11 @@ write_tfrecord <- function(x,
                            max_records_per_file = NULL,
                            doubles = c("check", "round", "exact"),
                            vectors = c("dense", "sparse"),
+                           unsigned = c("check", "bits"),
                            progress = is_interactive()) {
   check_dots_empty()
   options <- write_options(current_env())
+  options$unsigned <- check_choice(unsigned)
 
   table <- if (is.data.frame(x)) as_arrow_table(x) else as_arrow_stream(x)
   core("write_tfrecord", table, !!!options)

@@ -10,7 +10,7 @@ import workloads
 from peers import consume, spark_session
 from shapes import SHAPES
 from sparktfrecord import parquet_batches, read_tfrecord, spark_read_tfrecord, tfrecord_batches
-from sparktfrecord.sources.tfrecord import open_tfrecord
+from sparktfrecord.sources.opening import open_tfrecord
 from sparktfrecord.tfrecord.record_reader import read_runs
 from timing import CACHE, SCALE, compare
 from training import LANDMARK_FILES, LANDMARKS, epoch, landmark_records

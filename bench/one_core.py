@@ -12,7 +12,7 @@ from sparktfrecord import read_tfrecord, write_tfrecord
 from sparktfrecord.codec.encoder import Encoder
 from sparktfrecord.features.metadata import to_metadata
 from sparktfrecord.schema.layout import Kind, layout_for
-from sparktfrecord.sources.tfrecord import open_tfrecord
+from sparktfrecord.sources.opening import open_tfrecord
 from timing import CACHE, SCALE, compare, remove, seconds
 
 PEER_TYPES = {Kind.INT64: pa.int64(), Kind.FLOAT: pa.float32(), Kind.BYTES: pa.large_binary()}

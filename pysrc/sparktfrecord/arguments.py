@@ -44,6 +44,10 @@ def comma_separated(text: str | None) -> list[str] | None:
     return None if text is None else [name.strip() for name in text.split(",")]
 
 
+def one_or_several(text: str | None) -> str | list[str] | None:
+    return comma_separated(text) if text and "," in text else text
+
+
 def require_known(name: str, wanted: Iterable[str], available: Sequence[str]) -> None:
     known = set(available)
     if unknown := [column for column in wanted if column not in known]:

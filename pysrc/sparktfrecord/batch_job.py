@@ -13,7 +13,7 @@ from sparktfrecord.arguments import choice, count, import_extra, names, quoted
 from sparktfrecord.errors import ArgumentError, RecordError, SchemaError
 from sparktfrecord.files.uris import PathLike, Paths, Resolver
 from sparktfrecord.predict.binding import Inputs
-from sparktfrecord.predict.inputs import Input, open_input
+from sparktfrecord.predict.inputs import Input, input_listing, open_input
 from sparktfrecord.predict.job import Outcome, Scoring
 from sparktfrecord.predict.matching import Matching
 from sparktfrecord.predict.model import Model, not_tensorflow, prepare_model
@@ -30,7 +30,7 @@ from sparktfrecord.predict.runtime import Runner
 from sparktfrecord.progress import progress_bar
 from sparktfrecord.schema.layout import Column
 from sparktfrecord.schema.types import is_wide_number
-from sparktfrecord.tfrecord.listing import Shard, list_shards
+from sparktfrecord.sources.opening import Reading
 from sparktfrecord.threads import Workers
 
 _TASK_BYTES = 512 << 20
@@ -60,6 +60,9 @@ def batch_predict(
     output_file_format: str = "json",
     escape_formulas: bool = True,
     key_columns: str | Iterable[str] | None = None,
+    filter: Any = None,
+    split: str | Iterable[str] | None = None,
+    schema: Any = None,
     inputs: Inputs = None,
     plan: Any = None,
     signature_name: str | None = None,
@@ -82,12 +85,13 @@ def batch_predict(
         output_result_prefix: Results go to `<prefix>-00000-of-0000N`, in place of earlier ones.
         output_error_prefix: The same for errors. By default `<result prefix>_errors`, written
             only if there are any.
-        input_file_format: "json", "tfrecord", "tfrecord_gzip" or "parquet". By default the
-            first file's bytes tell.
+        input_file_format: "json", "csv", "tfrecord", "tfrecord_gzip" or "parquet". By default the
+            first file's bytes tell, and for CSV its name.
         output_file_format: "json", "csv", "parquet" or "tfrecord".
         escape_formulas: In CSV, put "'" before text that a spreadsheet would run as a formula.
             Turn this off to join on keys that start with "-", "+", "=" or "@".
         key_columns: Input columns to carry through to the results.
+        filter, split, schema: As in `read_tfrecord()`. Rows that they leave out are not counted.
         num_gpus: The GPUs to use; on Spark, that each task must have.
         framework: Only "tensorflow".
         master: A Spark master's URL, or a session, to run on. By default, this process.
@@ -107,9 +111,9 @@ def batch_predict(
         resolver = place.resolver
         model = prepare_model(model_dir, tags, signature_name, resolver, op_libraries)
         matching = Matching(model, plan, inputs, resolver)
-        given = open_input(
-            input_shards(input_file_patterns, resolver), input_file_format, matching, keys
-        )
+        reading = Reading(schema, filter=filter, split=split, resolver=resolver)
+        listing = input_listing(split_patterns(input_file_patterns), input_file_format, reading)
+        given = open_input(listing, reading, matching, keys)
         scorer = matching.scorer(given.schema, batch_size, result_format in (PARQUET, TFRECORD))
         if result_format == TFRECORD:
             _refuse_rounded_keys(given)
@@ -117,7 +121,7 @@ def batch_predict(
             raise SchemaError(f"The model has an output named as the key {quoted(clashes)} is.")
         stored = set(given.source.schema.names)
         columns = dict.fromkeys(
-            [*given.keys.values(), *filter(stored.__contains__, scorer.columns)]
+            [*given.keys.values(), *(name for name in scorer.columns if name in stored)]
         )
         source = given.source.select(list(columns))
 
@@ -151,10 +155,6 @@ def batch_predict(
             return _published(outcomes, scoring, results, errors, bool(output_error_prefix))
 
 
-def input_shards(patterns: Paths, resolver: Resolver) -> list[Shard]:
-    return list_shards(resolver.all(_split_patterns(patterns)))
-
-
 def _refuse_rounded_keys(given: Input) -> None:
     for key, name in given.keys.items():
         features = Column(key, given.source.schema.field(name).type).features
@@ -165,7 +165,7 @@ def _refuse_rounded_keys(given: Input) -> None:
             )
 
 
-def _split_patterns(patterns: Paths) -> Paths:
+def split_patterns(patterns: Paths) -> Paths:
     """Split at commas, but not inside a glob's braces or a name that exists."""
     if not isinstance(patterns, str) or "," not in patterns:
         return patterns

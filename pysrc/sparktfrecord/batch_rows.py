@@ -12,7 +12,8 @@ from sparktfrecord.files.uris import Resolver
 from sparktfrecord.predict.matching import Matching
 from sparktfrecord.predict.model import prepare_model
 from sparktfrecord.predict.runtime import Runner
-from sparktfrecord.sources.source import BATCH_BYTES, Source
+from sparktfrecord.sources.presentation import Presentation
+from sparktfrecord.sources.source import Source
 from sparktfrecord.training.loader import Loader
 from sparktfrecord.training.streamed import in_order
 
@@ -62,17 +63,14 @@ def batches_predict(
     added = [prefix + name for name in scorer.schema.names]
     if clashes := [name for name in added if name in shown]:
         raise SchemaError(f"The data already has {quoted(clashes)}. Give a `prefix`.")
-    run, rows = (
-        Runner(str(prepared.folder), prepared.signature),
-        max(1, int(BATCH_BYTES // max(1, source.row_bytes))),
-    )
-    kept, scored = [], []
-    with closing(in_order(source, loader.side.selection.rows())) as all_batches:
+    run, kept, scored = Runner(str(prepared.folder), prepared.signature), [], []
+    with (
+        data.naming_records(),
+        closing(in_order(source, loader.side.selection.rows())) as all_batches,
+    ):
         for batch in all_batches:
             kept.append(batch.select(shown))
-            for first in range(0, len(batch), rows):
-                whole = source.completed(pa.Table.from_batches([batch[first : first + rows]]))
-                scored += [scorer.score(run, part) for part in whole.to_batches()]
+            scored += [scorer.score(run, part) for part in source.completed_batches(iter([batch]))]
     own = _table(kept, source.select(shown)).columns
     new = [
         pa.chunked_array([part[at] for part in scored], one)
@@ -82,7 +80,10 @@ def batches_predict(
 
 
 def _table(batches: list[pa.RecordBatch], source: Source) -> pa.Table:
-    return pa.Table.from_batches(batches) if batches else source.schema.empty_table()
+    if source.shapes:  # Its samples are still the names of their files.
+        return pa.Table.from_batches(batches) if batches else source.schema.empty_table()
+    shown = Presentation(source)
+    return pa.Table.from_batches(shown.of(iter(batches)), shown.schema)
 
 
 def _loader(batches: Any) -> Loader:

@@ -19,10 +19,8 @@ from sparktfrecord.files.uris import PathLike, Paths, Resolver
 from sparktfrecord.schema.profile import Description
 from sparktfrecord.schema.spark_types import nearest_spark_type
 from sparktfrecord.schema.types import unsupported
+from sparktfrecord.sources.opening import Reading, open_files
 from sparktfrecord.sources.source import Source
-from sparktfrecord.sources.tfrecord import (
-    open_tfrecord,
-)
 from sparktfrecord.tfrecord.staging import Staged
 from sparktfrecord.tfrecord.write import Write
 from sparktfrecord.tfrecord.write_options import Doubles, WriteOptions, write_options
@@ -65,9 +63,14 @@ class ReadExamples(beam.PTransform):
         record_type: str | None = None,
         *,
         columns: str | Iterable[str] | None = None,
+        filter: Any = None,
+        split: str | Iterable[str] | None = None,
+        on_error: str = "stop",
     ) -> None:
         super().__init__()
-        self._source = open_tfrecord(path, schema, record_type, columns)
+        self._source = open_files(
+            path, Reading(schema, record_type, columns, on_error, filter, split)
+        )
         self._tasks = self._source.tasks(1, _TASK_BYTES)
 
     def expand(self, pipeline: Any) -> Any:

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 import sparktfrecord
-from sparktfrecord.arguments import comma_separated
+from sparktfrecord.arguments import comma_separated, count, one_or_several
 from sparktfrecord.errors import ArgumentError, SetupError, TFRecordError, TFRecordWarning
 from sparktfrecord.formatting import aligned, clipped
 
@@ -38,6 +38,23 @@ RecordType = Annotated[str | None, option(help="Example, SequenceExample or Byte
 Schema = Annotated[str | None, option(help="A DDL string or a TensorFlow Metadata file.")]
 Columns = Annotated[str | None, option(help="The columns to take, with commas between.")]
 OnError = Annotated[str, option(help="At damage, stop (the default) or skip.")]
+Filter = Annotated[str | None, option("--filter", help="Keep the rows for which this SQL is true.")]
+Subset = Annotated[str | None, option("--split", help="A split such as train, several, or all.")]
+Decode = Annotated[list[str] | None, option(help="COLUMN=image, =tensor or =DTYPE; repeat it.")]
+Shapes = Annotated[list[str] | None, option(help="COLUMN=SIZE,... with -1 for any; repeat it.")]
+
+
+def tensor_options(decode: list[str] | None, shapes: list[str] | None) -> dict[str, Any]:
+    def pairs(texts: list[str] | None) -> dict[str, str]:
+        return {name: value for name, _, value in (text.rpartition("=") for text in texts or ())}
+
+    try:
+        sizes = {name: list(map(int, text.split(","))) for name, text in pairs(shapes).items()}
+    except ValueError:
+        raise ArgumentError(
+            "--shapes must be a column and its sizes, as in image=224,224."
+        ) from None
+    return {"decode": pairs(decode), "shapes": sizes}
 
 
 def command(function: Callable[..., None]) -> Callable[..., None]:
@@ -63,11 +80,14 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
 def info(
     paths: PathList,
     record_type: RecordType = None,
+    split: Subset = None,
     on_error: OnError = "stop",
     as_json: AsJson = False,
 ) -> None:
     """Count files and records, and show each feature's type, shape and share missing."""
-    found = sparktfrecord.tfrecord_info(paths, record_type, on_error=on_error)
+    found = sparktfrecord.tfrecord_info(
+        paths, record_type, split=one_or_several(split), on_error=on_error
+    )
     typer.echo(json.dumps(asdict(found)) if as_json else found)
 
 
@@ -76,6 +96,10 @@ def head(
     paths: PathList,
     rows: Annotated[int, option("-n", "--rows", help="How many rows; 10 by default.")] = 10,
     columns: Columns = None,
+    condition: Filter = None,
+    split: Subset = None,
+    decode: Decode = None,
+    shapes: Shapes = None,
     schema: Schema = None,
     record_type: RecordType = None,
     on_error: OnError = "stop",
@@ -83,17 +107,22 @@ def head(
 ) -> None:
     """Print the first rows: as a table, or with --json as JSON Lines."""
     from sparktfrecord.predict.results import json_lines, json_values
+    from sparktfrecord.sources.opening import Reading, open_files
+    from sparktfrecord.sources.presentation import Presentation
 
-    table = sparktfrecord.read_tfrecord(
-        paths, schema, record_type, columns=comma_separated(columns), n_max=rows, on_error=on_error
+    reading = Reading(
+        schema, record_type, comma_separated(columns), on_error, condition, one_or_several(split)
     )
-    batches = table.to_batches()
+    source = open_files(paths, reading)
+    shown = Presentation(source, **tensor_options(decode, shapes), as_lists=True)
+    with source.naming_records():
+        batches = list(shown.of(source.stream(count("rows", rows, minimum=0))))
     if as_json:
         typer.echo(b"".join(map(json_lines, batches)), nl=False)
         return
     cells = [
         [name, *(cell for batch in batches for cell in json_values(batch[name]).to_pylist())]
-        for name in table.column_names
+        for name in shown.schema.names
     ]
     cells = [[clipped(cell, _CELL_WIDTH) for cell in column] for column in cells]
     for line in aligned(list(zip(*cells, strict=True))):
@@ -104,6 +133,8 @@ def head(
 def stats(
     paths: PathList,
     columns: Columns = None,
+    condition: Filter = None,
+    split: Subset = None,
     compare_to: Annotated[str | None, option(help="Other files, to show drift from.")] = None,
     output: Annotated[
         str | None, option("-o", "--output", help="Save as TensorFlow Metadata; .pb is binary.")
@@ -112,12 +143,14 @@ def stats(
     on_error: OnError = "stop",
     as_json: AsJson = False,
 ) -> None:
-    """Sum up each feature of TFRecord or Parquet files."""
+    """Sum up each feature of TFRecord, Parquet, CSV or JSON Lines files."""
     found = sparktfrecord.tfrecord_stats(
         paths,
         output,
         columns=comma_separated(columns),
         compare_to=compare_to,
+        filter=condition,
+        split=one_or_several(split),
         schema=schema,
         on_error=on_error,
     )
@@ -162,6 +195,17 @@ def convert(
         str, option(help="error (the default), overwrite, overwrite_partitions, append or ignore.")
     ] = "error",
     columns: Columns = None,
+    condition: Filter = None,
+    split: Subset = None,
+    decode: Decode = None,
+    shapes: Shapes = None,
+    file_column: Annotated[
+        str | None, option(help="The column that names each sample's file.")
+    ] = None,
+    file_values: Annotated[
+        str | None, option(help="The columns to load from those files; by default their bytes.")
+    ] = None,
+    file_root: Annotated[str | None, option(help="Where those names start.")] = None,
     record_type: RecordType = None,
     compression: Annotated[str | None, option(help="For TFRecord: none, gzip or zlib.")] = None,
     partition_by: Annotated[str | None, option(help="For TFRecord: columns for folders.")] = None,
@@ -172,12 +216,14 @@ def convert(
         str | None, option(help="For TFRecord: check, round or exact; or COLUMN=exact,...")
     ] = None,
     vectors: Annotated[str | None, option(help="For TFRecord: dense or sparse.")] = None,
+    unsigned: Annotated[str | None, option(help="For TFRecord: check or bits.")] = None,
     schema: Schema = None,
     on_error: OnError = "stop",
     as_json: AsJson = False,
 ) -> None:
-    """Convert TFRecord or Parquet to the format that the target names, or else to the other."""
+    """Convert TFRecord, Parquet, CSV, JSON Lines or per-sample files to TFRecord or Parquet."""
     from sparktfrecord.local.convert import convert_files
+    from sparktfrecord.sources.opening import Reading
 
     writing = {
         "compression": compression,
@@ -185,10 +231,19 @@ def convert(
         "max_records_per_file": max_records_per_file,
         "doubles": doubles,
         "vectors": vectors,
+        "unsigned": unsigned,
     }
     given = {name: value for name, value in writing.items() if value is not None}
+    reading = Reading(
+        schema, record_type, comma_separated(columns), on_error, condition, one_or_several(split)
+    )
+    samples = {
+        "file_column": file_column,
+        "file_values": comma_separated(file_values),
+        "file_root": file_root,
+    }
     rows = convert_files(
-        sources, target, mode, comma_separated(columns), record_type, schema, on_error, given
+        sources, target, mode, reading, tensor_options(decode, shapes), samples, given
     )
     typer.echo(json.dumps({"rows": rows}) if as_json else f"Wrote {rows:,} rows")
 
@@ -218,7 +273,7 @@ def predict(
         flag(
             "input_file_format",
             "--inputFileFormat",
-            help="json, tfrecord, tfrecord_gzip or parquet.",
+            help="json, csv, tfrecord, tfrecord_gzip or parquet.",
         ),
     ] = None,
     output_format: Annotated[
@@ -235,6 +290,9 @@ def predict(
     keys: Annotated[
         str | None, flag("key_columns", help="Columns to carry to the results.")
     ] = None,
+    condition: Filter = None,
+    split: Subset = None,
+    schema: Schema = None,
     inputs: Annotated[
         list[str] | None, flag("inputs", help="COLUMN,... or, repeated, INPUT=COLUMN,...")
     ] = None,
@@ -276,6 +334,9 @@ def predict(
         output_file_format=output_format,
         escape_formulas=not keeps_formulas,
         key_columns=comma_separated(keys),
+        filter=condition,
+        split=one_or_several(split),
+        schema=schema,
         inputs=by_input.get("", by_input or None),
         plan=False if has_no_plan else plan,
         op_libraries=comma_separated(op_libraries),

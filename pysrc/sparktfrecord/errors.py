@@ -25,6 +25,14 @@ class RecordError(TFRecordError, ValueError):
     """A file is damaged, or a record is not of the expected type."""
 
 
+class ContentError(RecordError):
+    """A value's bytes are not the image or the tensor that they should be."""
+
+    def __init__(self, message: str, column: str = "", content: bytes = b"") -> None:
+        super().__init__(message)
+        self.column, self.content = column, content
+
+
 class PathError(TFRecordError, OSError):
     """A path cannot be read or written."""
 

@@ -1,11 +1,24 @@
 """Figures and tables as text for a console."""
 
+import unicodedata
 from collections.abc import Sequence
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+    padded = (
+        [cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]
+        for row in rows
+    )
+    return ["  ".join(row).rstrip() for row in padded]
+
+
+def _width(text: str) -> int:
+    """On a console, East Asian characters take two places and combining marks none."""
+    if text.isascii():
+        return len(text)
+    spacing = [one for one in text if unicodedata.category(one) not in ("Mn", "Me", "Cf")]
+    return sum(1 + (unicodedata.east_asian_width(one) in "WF") for one in spacing)
 
 
 def clipped(text: str, width: int) -> str:

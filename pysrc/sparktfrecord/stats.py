@@ -16,10 +16,10 @@ from sparktfrecord.files.splits import threads_for
 from sparktfrecord.files.uris import PathLike, Resolver
 from sparktfrecord.progress import progress_bar
 from sparktfrecord.schema.layout import layout_for
-from sparktfrecord.sources.formats import open_files
+from sparktfrecord.sources.conditions import Condition
 from sparktfrecord.sources.memory import as_batches
+from sparktfrecord.sources.opening import Reading, open_files
 from sparktfrecord.sources.source import Batches, Source
-from sparktfrecord.tfrecord.listing import list_shards
 
 
 def tfrecord_stats(
@@ -28,6 +28,8 @@ def tfrecord_stats(
     *,
     columns: str | Iterable[str] | None = None,
     compare_to: Any = None,
+    filter: Any = None,
+    split: str | Iterable[str] | None = None,
     schema: Any = None,
     on_error: str = "stop",
     progress: bool | None = None,
@@ -38,20 +40,24 @@ def tfrecord_stats(
     values are approximate. Its other figures are not.
 
     Args:
-        x: TFRecord or Parquet files, as a path or several; a Spark table, which is summed up on
-            its executors; or any table that `write_tfrecord()` takes.
+        x: TFRecord, Parquet, CSV or JSON Lines files; a Spark table, which is summed up on its
+            executors; or any table that `write_tfrecord()` takes.
         file: Where to save the result too, as TensorFlow Metadata statistics: as text, or in
             binary if the name ends in ".pb".
         columns: The columns to look at. By default, all.
         compare_to: An earlier result, or anything that `x` can be. The table then has each
             feature's `drift` from it, from 0 to 1.
-        schema, on_error: For TFRecord files, as in `read_tfrecord()`.
+        filter, split, schema, on_error: As in `read_tfrecord()`, for `compare_to` too. Only
+            `filter` applies to a table that is not in files.
         progress: Show a bar for a long job. By default, on a terminal only.
 
     Returns:
         An object that prints as a report, with `rows`, and a `table` with a row for each feature.
     """
-    reading = (names("columns", columns), schema, on_error, progress)
+    reading = (
+        Reading(schema, None, names("columns", columns) or None, on_error, filter, split),
+        progress,
+    )
     target = None if file is None else Resolver().one(file)
     summary = _summary(x, *reading)
     if target is not None:
@@ -64,20 +70,22 @@ def tfrecord_stats(
     return Stats(summary, None if compare_to is None else _summary(compare_to, *reading))
 
 
-def _summary(
-    x: Any, columns: tuple[str, ...], schema: Any, on_error: str, progress: bool | None
-) -> Summary:
-    first = x[0] if isinstance(x, list | tuple) and x else x
+def _summary(x: Any, reading: Reading, progress: bool | None) -> Summary:
+    first, columns = x[0] if isinstance(x, list | tuple) and x else x, reading.chosen or ()
     if isinstance(first, str | os.PathLike):
-        shards = list_shards(Resolver().all(x))
-        return _of_source(open_files(shards, schema, None, columns or None, on_error), progress)
-    if schema is not None or on_error != "stop":
-        raise ArgumentError("`schema` and `on_error` apply only when reading TFRecord.")
+        return _of_source(open_files(x, reading, None), progress)
+    if reading.schema is not None or reading.split is not None or reading.skips_damage:
+        raise ArgumentError("`schema`, `split` and `on_error` apply only when reading files.")
     if hasattr(x, "mapInArrow"):
+        from sparktfrecord.spark.sides import holds
         from sparktfrecord.spark.summaries import summarise_table
 
-        return summarise_table(x, columns, progress)
+        table = x if reading.filter is None else x.where(holds(reading.filter))
+        return summarise_table(table, columns, progress)
     stored, batches, _ = as_batches(x)
+    if reading.filter is not None:
+        condition = Condition("filter", reading.filter, stored)
+        batches = (batch.filter(condition.holds(batch)) for batch in batches)
     require_known("columns", columns, stored.names)
     chosen = pa.schema(map(stored.field, columns)) if columns else stored
     summary = Summary(layout_for(chosen).columns)

@@ -8,7 +8,7 @@ from sparktfrecord.codec.kernels.wire import ALIGNMENT, SLACK_BYTES
 
 _NUMPY_TYPES: dict[pa.DataType, type] = {pa.binary(): np.object_} | {
     pa.from_numpy_dtype(one): np.dtype(one).type
-    for one in ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8")
+    for one in ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8")
 }
 
 
@@ -39,6 +39,11 @@ def bytes_and_offsets(array: pa.Array) -> tuple[np.ndarray, np.ndarray]:
 def validity(array: pa.Array) -> np.ndarray | None:
     """Return which values are not null, or None if none is."""
     return array.is_valid().to_numpy(zero_copy_only=False) if array.null_count else None
+
+
+def nulled(array: pa.Array, is_null: pa.Array | np.ndarray) -> pa.Array:
+    """Given a null scalar in place of these nulls, Arrow garbles a slice of strings."""
+    return pc.if_else(is_null, pa.nulls(len(array), array.type), array)
 
 
 def offsets_from_lengths(lengths: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from sparktfrecord.codec.doubles import Rounding
 from sparktfrecord.codec.flatten import Leaf, dictionary_values, flatten
 from sparktfrecord.codec.kernels import encode as kernels
 from sparktfrecord.codec.kernels.wire import FRAME_BYTES, SLACK_BYTES
+from sparktfrecord.codec.ranges import ranged_features
 from sparktfrecord.codec.records import Records
 from sparktfrecord.codec.to_wire import wire_values
 from sparktfrecord.codec.vectors import BatchTooLarge
@@ -38,6 +39,7 @@ class Encoder:
             if is_wide_number(feature.type)
         }
         self._keys = {key: _key_buffer(key) for column in layout.columns for key in column.keys}
+        self._ranged = {feature.name for feature in ranged_features(layout)}
         self._dictionaries: dict[str, pa.Array] = {}
         self._out = np.empty(_OUTPUT_BYTES + SLACK_BYTES, np.uint8)
 
@@ -60,13 +62,16 @@ class Encoder:
             yield from self.encode(batch.slice(rows // 2))
             return
         context, feature_lists = _Sources(rows), _Sources(rows)
+        ranged = []
         for feature, leaf in zip(self.layout.features, leaves, strict=True):
+            if feature.name in self._ranged:
+                ranged.append(len(context))
             is_feature_list = self.layout.is_feature_list(feature)
             self._add(feature_lists if is_feature_list else context, feature, leaf, rows)
         if self.layout.record_type == BYTE_ARRAY:
             yield from self._frame_payloads(context, leaves[0], rows)
         else:
-            yield from self._write_examples(context.table(), feature_lists.table(), rows)
+            yield from self._write_examples(context.table(), feature_lists.table(), rows, ranged)
 
     def _add(self, sources: "_Sources", feature: Feature, leaf: Leaf, rows: int) -> None:
         if isinstance(leaf.values, pa.DictionaryArray):
@@ -96,7 +101,7 @@ class Encoder:
             self.profiles.setdefault(name, Profile()).add(Profile(levels=levels))
 
     def _write_examples(
-        self, context: np.ndarray, feature_lists: np.ndarray, rows: int
+        self, context: np.ndarray, feature_lists: np.ndarray, rows: int, ranged: list[int]
     ) -> Iterator[Records]:
         has_lists = self.layout.record_type == SEQUENCE_EXAMPLE
         sizes = np.zeros((2 if has_lists else 1, rows), np.int64)
@@ -110,6 +115,7 @@ class Encoder:
             lambda first, last, out: kernels.write_examples(
                 context, feature_lists, sizes, offsets, first, last, cursors, out
             ),
+            context[ranged] if ranged else None,
         )
 
     def _frame_payloads(self, sources: "_Sources", leaf: Leaf, rows: int) -> Iterator[Records]:
@@ -126,7 +132,10 @@ class Encoder:
         )
 
     def _runs(
-        self, offsets: np.ndarray, write: Callable[[int, int, np.ndarray], None]
+        self,
+        offsets: np.ndarray,
+        write: Callable[[int, int, np.ndarray], None],
+        ranged: np.ndarray | None = None,
     ) -> Iterator[Records]:
         first, rows = 0, len(offsets) - 1
         while first < rows:
@@ -141,7 +150,7 @@ class Encoder:
             if size + SLACK_BYTES > len(self._out):
                 self._out = np.empty(size + SLACK_BYTES, np.uint8)
             write(first, last, self._out)
-            yield Records(self._out, offsets[first : last + 1] - offsets[first])
+            yield Records(self._out, offsets[first : last + 1] - offsets[first], ranged, first)
             first = last
 
 
@@ -152,6 +161,9 @@ class _Sources:
         self._all_present = np.ones(rows, bool)
         self._rows: list[tuple[int, ...]] = []
         self._arrays: list[tuple[np.ndarray | None, ...]] = []
+
+    def __len__(self) -> int:
+        return len(self._rows)
 
     def add(
         self,

@@ -13,7 +13,7 @@ from sparktfrecord.codec.vectors import Vectors
 from sparktfrecord.errors import DataLossError
 from sparktfrecord.schema.layout import Column
 from sparktfrecord.schema.profile import Extent, Profile, extent_of
-from sparktfrecord.schema.types import VECTOR
+from sparktfrecord.schema.types import VECTOR, permutation_of
 
 
 @dataclass
@@ -30,6 +30,12 @@ class Leaf:
     def row_starts(self) -> list[np.ndarray]:
         """For each level of arrays, where each row starts among that level's items."""
         return list(accumulate(self.offsets, lambda outer, inner: inner[outer]))
+
+    def row_of(self, index: int) -> int:
+        """Return the row that one of the values lies in."""
+        return (
+            int(self.row_starts()[-1].searchsorted(index, "right")) - 1 if self.offsets else index
+        )
 
     def profile(self, rows: int) -> Profile:
         extents = [
@@ -56,10 +62,18 @@ def null_in_array(column: str) -> DataLossError:
 def plain(array: pa.Array) -> pa.Array:
     """Undo the encodings that change how values are stored but not what they are."""
     if isinstance(array, pa.ExtensionArray):
-        return plain(array.storage)
+        return _with_axes_in_order(array) if permutation_of(array.type) else plain(array.storage)
     if isinstance(array, pa.RunEndEncodedArray):
         return plain(pc.run_end_decode(array))
     return array
+
+
+def _with_axes_in_order(tensors: pa.ExtensionArray) -> pa.Array:
+    storage, size = tensors.storage, tensors.type.storage_type.list_size
+    places = np.arange(len(storage) * size).reshape(len(storage), *tensors.type.shape)
+    axes = [0, *(axis + 1 for axis in permutation_of(tensors.type) or ())]
+    items = storage.values.take(places.transpose(axes).ravel() + storage.offset * size)
+    return pa.FixedSizeListArray.from_arrays(items, size, mask=storage.is_null())
 
 
 def dictionary_values(array: pa.DictionaryArray) -> pa.Array:

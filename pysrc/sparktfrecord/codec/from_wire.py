@@ -48,6 +48,8 @@ def _convert(values: pa.Array, feature: Feature, levels: pa.Array | None) -> pa.
             raise Mismatch("its bytes are not UTF-8")
         text = values.view(pa.string())
         return text if data_type == pa.string() else as_factor(text, levels, data_type.ordered)
+    if feature.as_bits:
+        return values.view(data_type)
     if pa.types.is_decimal(data_type):
         return _decimals(values, data_type)
     if pa.types.is_float64(data_type) and values.type == pa.binary():

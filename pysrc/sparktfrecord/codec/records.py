@@ -19,6 +19,9 @@ class Records:
 
     data: np.ndarray
     offsets: np.ndarray
+    # From the encoder: the columns whose ranges are noted, and the first record's row in those.
+    ranged_sources: np.ndarray | None = None
+    first_row: int = 0
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -28,7 +31,8 @@ class Records:
         return self.data[self.offsets[0] : self.offsets[-1]].data
 
     def slice(self, first: int, last: int) -> "Records":
-        return Records(self.data, self.offsets[first : last + 1])
+        offsets = self.offsets[first : last + 1]
+        return Records(self.data, offsets, self.ranged_sources, self.first_row + first)
 
     def payloads(self) -> pa.Array:
         ends = self.offsets - self.offsets[0] - FRAME_BYTES * np.arange(len(self) + 1)

@@ -41,13 +41,15 @@ def wire_values(
 def as_int64(values: pa.Array, feature: Feature) -> pa.Array:
     if pa.types.is_int64(values.type):
         return values
+    if feature.as_bits and values.type == pa.uint64():
+        return values.view(pa.int64())
     try:
         if pa.types.is_date(feature.type):
             return values.cast(feature.type).view(pa.int32()).cast(pa.int64())
         return values.cast(feature.type).cast(pa.int64())
     except pa.ArrowInvalid as error:
         remedy = (
-            "Cast it to a string."
+            'Cast it to a string, or write it as TFRecord with unsigned = "bits".'
             if pa.types.is_integer(feature.type)
             else "Round dates to days and times to microseconds, or cast the column to integers."
         )

@@ -16,6 +16,7 @@ from sparktfrecord.codec.buffers import (
     numpy_type,
     offsets_from_lengths,
 )
+from sparktfrecord.codec.contents import decoded_leaf
 from sparktfrecord.codec.doubles import Rounding, narrow
 from sparktfrecord.codec.flatten import Leaf, dictionary_values, flatten, null_in_array
 from sparktfrecord.codec.to_wire import as_int64
@@ -26,6 +27,7 @@ from sparktfrecord.features.padding import Flat, padded
 from sparktfrecord.features.tensors import Output, Scaling, Stack, Tensor, missing_value
 from sparktfrecord.features.values import as_doubles
 from sparktfrecord.schema.layout import Column, Kind
+from sparktfrecord.schema.tensors import IMAGE
 
 EXACT_IN_FLOAT32 = 1 << 24
 # Padding or one-hot rows may make this many values of a block that could be smaller.
@@ -73,15 +75,27 @@ class Columns:
             self._leaves[column] = [[*flatten(one, column, may_split)] for one in chunks]
         return self._leaves[column]
 
+    def own_leaves(self, tensor: Tensor) -> list[Leaf]:
+        """Return a tensor's leaf in each chunk, decoded."""
+        leaves = [own[tensor.position] for own in self.leaves(tensor.column)]
+        if not (decoding := tensor.decoding):
+            return leaves
+        if decoding.form == IMAGE:
+            pixels = math.prod(size or 1 for size in tensor.shape[-3:])
+            self._make_room(pixels * sum(len(leaf.values) for leaf in leaves) // 4, 1)
+        name, column = tensor.name, tensor.column.name
+        return [decoded_leaf(leaf, decoding, tensor.shape, name, column) for leaf in leaves]
+
     def values(self, output: Output) -> Values:
         if isinstance(output, Stack):
             return self._stacked(output)
-        chunks = self.leaves(output.column)
-        parts = [shaped_values(leaves[output.position], output) for leaves in chunks]
+        parts = [shaped_values(leaf, output) for leaf in self.own_leaves(output)]
         flat = _joined([values for values, _ in parts])
         splits = [_joined_splits(level) for level in zip(*(one for _, one in parts), strict=True)]
         if output.sparse_size is not None:
-            indices = as_numbers([leaves[0].values for leaves in chunks]).astype(np.int64)
+            indices = as_numbers(
+                [leaves[0].values for leaves in self.leaves(output.column)]
+            ).astype(np.int64)
             _check_indices(indices, output.name, output.sparse_size)
             return Values(flat, splits, indices)
         if output.scaling:
@@ -135,7 +149,13 @@ class Columns:
 
 def treatment(tensor: Tensor) -> Any:
     """Return what tensors of single values must share to be converted together, if they can be."""
-    if tensor.vocabulary or tensor.levels or tensor.scaling or tensor.name != tensor.column.name:
+    if (
+        tensor.vocabulary
+        or tensor.levels
+        or tensor.scaling
+        or tensor.decoding
+        or tensor.name != tensor.column.name
+    ):
         return None
     return tensor.column.type, tensor.type, tensor.is_whole, tensor.fill
 
@@ -306,7 +326,7 @@ def as_float32(values: np.ndarray, name: str) -> np.ndarray:
             raise _changed_by_stacking(name, *example)
         return floats
     floats = values.astype(np.float32, copy=False)
-    if values.dtype == np.int64 and len(values):
+    if values.dtype.kind in "iu" and values.itemsize > 2 and len(values):
         large = np.flatnonzero((values > EXACT_IN_FLOAT32) | (values < -EXACT_IN_FLOAT32))
         for index in large:
             if int(values[index]) != int(floats[index]):

@@ -74,8 +74,8 @@ class _Evidence:
 
     def of(self, columns: Columns) -> "_Evidence":
         tensor = self.tensor
-        (leaves,) = columns.leaves(tensor.column)
-        values = nan_as_null(sized_values(leaves[tensor.position], tensor)[0])
+        (leaf,) = columns.own_leaves(tensor)
+        values = nan_as_null(sized_values(leaf, tensor)[0])
         if self._has_list or tensor.imputation == MODE:
             has_fill = self._has_list and tensor.fill is not None
             self._tally.count(values.fill_null(tensor.fill) if has_fill else values)

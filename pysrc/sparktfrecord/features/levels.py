@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from sparktfrecord.errors import ArgumentError, SchemaError, TFRecordWarning
 from sparktfrecord.features.values import as_tensor_values
@@ -20,9 +21,14 @@ class Levels:
     """Values in the order that they are numbered, or a dict with the number of each."""
 
     def __init__(
-        self, label: str, given: Sequence[Any] | Mapping[Any, int], data_type: pa.DataType
+        self,
+        label: str,
+        given: Sequence[Any] | Mapping[Any, int],
+        data_type: pa.DataType,
+        names: Sequence[str] = (),
     ) -> None:
-        self.label = label
+        """`names` is for a label that is stored as numbers: the name of each."""
+        self.label, self.names = label, list(names)
         self.given = dict(given) if isinstance(given, Mapping) else list(given)
         numbers = list(given.values()) if isinstance(given, Mapping) else range(len(self.given))
         if not all(isinstance(one, Real) and one % 1 == 0 and not one < 0 for one in numbers):
@@ -38,6 +44,13 @@ class Levels:
 
     def numbers_of(self, values: pa.Array) -> np.ndarray:
         positions = self.lookup.positions(values)
+        # TFDS gives a row with no label -1.
+        if (
+            self.names
+            and (pc.min(values).as_py() or 0) >= -1
+            and (pc.max(values).as_py() or 0) < self.classes
+        ):
+            return positions.astype(np.int64)
         if positions.min(initial=0) < 0:
             stranger = values[int(positions.argmin())].as_py()
             shown = stranger.decode(errors="replace") if isinstance(stranger, bytes) else stranger

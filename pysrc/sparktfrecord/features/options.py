@@ -6,6 +6,7 @@ from typing import Any
 
 from sparktfrecord.arguments import choice, count, names
 from sparktfrecord.errors import ArgumentError
+from sparktfrecord.schema.tensors import checked_shape
 
 Names = str | Iterable[str] | None
 # True for every column that suits, or the columns' names, or True or False by column.
@@ -40,6 +41,7 @@ class PlanOptions:
     max_vocabulary: Count = None
     min_count: Count = None
     hash_buckets: Count = None
+    decode: Mapping[str, Any] | None = None
     shapes: Mapping[str, Sequence[int | None]] | None = None
     pad: Any = RAGGED
     pad_value: Any = None
@@ -58,6 +60,9 @@ class PlanOptions:
             self.label_encoding = choice("label_encoding", self.label_encoding, encodings)
         if self.vectors is not None:
             self.vectors = choice("vectors", self.vectors, ("dense", "sparse"))
+        for name in ("decode", "shapes"):
+            if not isinstance(getattr(self, name) or {}, Mapping):
+                raise ArgumentError(f"`{name}` must have a value for each column, by its name.")
         self.labels = names("label", self.label)
         if self.weight is not None and not self.labels:
             raise ArgumentError("`weight` needs a `label`.")
@@ -79,10 +84,7 @@ class PlanOptions:
     def shape_of(self, name: str) -> tuple[int | None, ...] | None:
         if (given := (self.shapes or {}).get(name)) is None:
             return None
-        first, *rest = list(given) if isinstance(given, Iterable) else [given]
-        argument = f'shapes["{name}"], after its first size,'
-        inner = [count(argument, size) for size in rest]
-        return (None if first in (None, -1) else count(argument, first), *inner)
+        return checked_shape(name, given)
 
 
 def checked_pad(pad: Any) -> str | int:

@@ -33,6 +33,9 @@ def _parsed(description: Description, column: Column, position: int) -> Tensor:
         vector = feature.name.rpartition("/")[0]
         return Tensor(vector, column, position, data_type, (None,), sparse_size=vector_size[1])
     is_feature_list = layout.is_feature_list(feature)
+    has_shape = column.shape and not (None in column.shape or column.decoding or is_feature_list)
+    if has_shape and description.is_complete(feature.name):
+        return Tensor(feature.name, column, position, data_type, column.shape)
     sizes = tuple(length for length in profile.shape[is_feature_list:] if length)
     is_dense = (
         description.is_complete(feature.name)

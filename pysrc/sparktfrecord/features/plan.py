@@ -81,7 +81,7 @@ class Plan:
     def levels(self) -> Any:
         """The label's levels, or with several labels a dict of them."""
         labels = members_of(self.labels)
-        found = {one.name: one.levels.given for one in labels if one.levels}
+        found = {one.name: one.levels.names or one.levels.given for one in labels if one.levels}
         return found if len(labels) > 1 else next(iter(found.values()), None)
 
     @property
@@ -146,7 +146,12 @@ def _reading(tensor: Tensor, columns: dict[str, Column]) -> Tensor:
         )
     given = columns[name]
     data_type = own.type if given.type == pa.null() else given.type
-    column = replace(given, type=data_type, sparse=own.sparse and data_type == VECTOR)
+    column = replace(
+        given,
+        type=data_type,
+        sparse=own.sparse and data_type == VECTOR,
+        as_bits=own.as_bits or given.as_bits,
+    )
     path = tensor.feature.name.removeprefix(own.name)
     for position, feature in enumerate(column.features):
         is_same = feature.name == name + path and not feature.is_marker
@@ -165,7 +170,7 @@ def _is_alike(tensor: Tensor, data_type: pa.DataType, depth: int) -> bool:
     is_time_for_float = pa.types.is_temporal(data_type) and own.kind != Kind.INT64
     return (
         is_text(data_type) == is_text(own.type)
-        and (depth > 0 if tensor.is_reshaped else depth == own.depth)
+        and (depth > 0 if tensor.is_reshaped and not tensor.decoding else depth == own.depth)
         and not (are_times and own.type.id != data_type.id)
         and not is_time_for_float
     )

@@ -18,6 +18,7 @@ from sparktfrecord.features.values import as_column_values
 from sparktfrecord.features.vocabulary import Lookup, Vocabulary
 from sparktfrecord.files.uris import Resolver
 from sparktfrecord.schema.layout import Column
+from sparktfrecord.schema.tensors import Decoding
 from sparktfrecord.schema.types import type_from_json, type_to_json
 
 # Where a SavedModel keeps its plan. TensorFlow leaves that folder to other tools.
@@ -90,6 +91,10 @@ def _dump_output(output: Output) -> dict[str, Any]:
     }
     if output.sparse_size is not None:
         saved["sparse_size"] = output.sparse_size
+    if output.decoding:
+        saved["decode"] = vars(output.decoding)
+    if column.as_bits:
+        saved["bits"] = True
     if output.fill is not None:
         saved["fill"] = _dump_value(output.fill.as_py())
     if output.vocabulary and output.vocabulary.lookup:
@@ -98,6 +103,8 @@ def _dump_output(output: Output) -> dict[str, Any]:
         saved["hash_buckets"] = output.vocabulary.buckets
     if output.levels:
         saved["levels"] = _dump_values(output.levels.lookup)
+        if output.levels.names:
+            saved["level_names"] = output.levels.names
         if isinstance(output.levels.given, Mapping):
             saved["level_numbers"] = output.levels.numbers.tolist()
     if output.scaling:
@@ -116,9 +123,13 @@ def _output(saved: dict[str, Any]) -> Output:
 def _tensor(saved: dict[str, Any]) -> Tensor:
     data_type, name = _TYPES[saved["type"]], saved["name"]
     column_type = type_from_json(saved["column_type"])
-    column = Column(saved["column"], column_type, sparse="sparse_size" in saved)
+    column = Column(
+        saved["column"], column_type, sparse="sparse_size" in saved, as_bits="bits" in saved
+    )
     feature = column.features[saved["position"]]
     steps = {name: saved[name] for name in _PLAIN if name in saved}
+    if "decode" in saved:
+        steps["decoding"] = Decoding(**saved["decode"])
     if "fill" in saved:
         steps["fill"] = _values([saved["fill"]], data_type)[0]
     if "vocabulary" in saved:
@@ -129,7 +140,7 @@ def _tensor(saved: dict[str, Any]) -> Tensor:
         given = as_column_values(_values(saved["levels"], data_type), feature.type).to_pylist()
         if "level_numbers" in saved:
             given = dict(zip(given, saved["level_numbers"], strict=True))
-        steps["levels"] = Levels(name, given, data_type)
+        steps["levels"] = Levels(name, given, data_type, saved.get("level_names", ()))
     if "means" in saved:
         steps["scaling"] = Scaling(*(tuple(map(float, saved[one])) for one in ("means", "sds")))
     has_bytes = data_type == pa.binary() and not steps.keys() & {"vocabulary", "levels"}

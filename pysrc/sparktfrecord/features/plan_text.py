@@ -43,6 +43,8 @@ def _rows(output: Output, role: str) -> Iterator[tuple[str, str, str, str, str]]
 
 def steps(tensor: Tensor) -> Iterator[str]:
     """Say what is done to a tensor's values, beyond giving them a type and a shape."""
+    if decoding := tensor.decoding:
+        yield f"decoded as {decoding}" + ", resized" * decoding.resizes
     if tensor.fill is not None:
         fill = as_column_values(pa.array([tensor.fill]), tensor.feature.type)[0].as_py()
         yield f"missing is {_shown(fill)}" + f" ({tensor.imputation})" * bool(tensor.imputation)
@@ -57,7 +59,9 @@ def steps(tensor: Tensor) -> Iterator[str]:
     elif tensor.is_padded:
         yield "padded to its batch's longest"
     if levels := tensor.levels:
-        pairs = zip(levels.numbers[:_MOST_LEVELS].tolist(), levels.given, strict=False)
+        pairs = zip(
+            levels.numbers[:_MOST_LEVELS].tolist(), levels.names or levels.given, strict=False
+        )
         more = len(levels.given) - _MOST_LEVELS
         shown = ", ".join(f"{number} = {_shown(level)}" for number, level in pairs)
         yield f"levels {shown}" + f" and {more:,} more" * (more > 0)

@@ -27,8 +27,10 @@ from sparktfrecord.features.steps import Settings, with_steps
 from sparktfrecord.features.tensors import Output, Stack, Tensor, tensor_type
 from sparktfrecord.features.values import as_column_values, as_tensor_values
 from sparktfrecord.schema.layout import Column, Kind
+from sparktfrecord.schema.tensors import Shape
 from sparktfrecord.schema.types import VECTOR
-from sparktfrecord.sources.source import Shape, Source
+from sparktfrecord.sources.source import Source
+from sparktfrecord.sources.tensor_forms import tensor_form
 
 # The names of the matrices that `stack` makes of all features and of all labels.
 _FEATURES, _LABELS = "features", "labels"
@@ -40,6 +42,9 @@ class Preparable(Protocol):
     @property
     def schema(self) -> pa.Schema: ...
 
+    # Those that the reader has added, which are features only by name.
+    added_columns: tuple[str, ...]
+
     def prepared(self, columns: Sequence[str], shaped: Mapping[str, Shape]) -> Source: ...
 
 
@@ -49,7 +54,9 @@ def draft_plan(data: Preparable, options: PlanOptions, extra: Sequence[str]) -> 
     labels, weights = options.labels, names("weight", options.weight)
     features = names("features", options.features)
     if options.features is None:
-        features = tuple(name for name in available if name not in labels + weights)
+        features = tuple(
+            name for name in available if name not in (*labels, *weights, *data.added_columns)
+        )
     for argument, chosen in (("features", features), ("label", labels), ("weight", weights)):
         require_known(argument, chosen, available)
     features = tuple(name for name in features if name not in labels)
@@ -81,9 +88,16 @@ def draft_plan(data: Preparable, options: PlanOptions, extra: Sequence[str]) -> 
 class _Shaper:
     def __init__(self, source: Source, options: PlanOptions, stacked: set[str]) -> None:
         self._source, self._options, self._stacked = source, options, stacked
+        self._declared = {column.name: column for column in source.description.layout.columns}
         # The plan keeps each column's own type, and whether this source reads it exactly.
         self._columns = {
-            column.name: replace(column, type=source.schema.field(column.name).type)
+            column.name: Column(
+                column.name,
+                source.schema.field(column.name).type,
+                column.exact,
+                column.sparse,
+                column.as_bits,
+            )
             for column in source.for_tensors().description.layout.columns
         }
 
@@ -118,9 +132,11 @@ class _Shaper:
         self, name: str, column: Column, position: int, lengths: list[int | None]
     ) -> Tensor:
         feature = column.features[position]
-        shape = self._options.shape_of(name) or self._source.shapes.get(name)
-        if shape and not feature.depth:
-            raise ArgumentError(f'`shapes` names "{name}", which holds single values, not arrays.')
+        declared, decode = self._declared[column.name], (self._options.decode or {}).get(name)
+        declared = replace(declared, sparse=column.sparse)
+        decoding, shape = tensor_form(
+            self._source, declared, position, decode, self._options.shape_of(name)
+        )
         sizes = [*lengths, *[None] * feature.depth][: feature.depth]
         last_ragged = max((level for level, size in enumerate(sizes) if not size), default=-1)
         natural = tuple(None if level <= last_ragged else size for level, size in enumerate(sizes))
@@ -133,6 +149,10 @@ class _Shaper:
             is_reshaped=bool(shape),
             is_whole=feature.kind == Kind.INT64,
         )
+        if decoding:
+            tensor = replace(
+                tensor, decoding=decoding, type=decoding.type, shape=shape or (), is_reshaped=True
+            )
         settings = Settings(self._options, tensor)
         pad = checked_pad(settings.value("pad"))
         # A length given for all is for the variable arrays; one given by name is meant.
@@ -143,15 +163,25 @@ class _Shaper:
 
 def _as_label(tensor: Tensor, source: Source, options: PlanOptions) -> Tensor:
     is_text = tensor.type == pa.binary()
-    is_encoded = options.label_encoding or is_text or options.levels is not None
+    is_numbered = pa.types.is_integer(tensor.feature.type) and options.levels is None
+    class_names = source.description.profile(tensor.name).levels if is_numbered else []
+    is_encoded = options.label_encoding or is_text or class_names or options.levels is not None
     if options.label_encoding == AS_STORED or not is_encoded:
         return tensor
     if options.levels is None and tensor.name != tensor.column.name:
         raise SchemaError(f'The label "{tensor.name}" lies inside a struct or map. Select it out.')
-    given = _found_levels(tensor, source) if options.levels is None else options.levels
+    if tensor.decoding and options.levels is None:
+        raise ArgumentError(
+            f'The label "{tensor.name}" is decoded, so `label_encoding` needs `levels`.'
+        )
+    given = (
+        options.levels
+        if options.levels is not None
+        else range(len(class_names)) or _found_levels(tensor, source)
+    )
     if pa.types.is_date(tensor.feature.type) and not isinstance(given, Mapping):
         given = [datetime.date.fromisoformat(one) if isinstance(one, str) else one for one in given]
-    levels = Levels(tensor.name, given, tensor.type)
+    levels = Levels(tensor.name, given, tensor.type, class_names)
     pad_value = Settings(options, tensor).value("pad_value")
     is_one_hot = options.label_encoding == ONE_HOT
     # Padding with 0 would pass for the first level.
@@ -237,6 +267,7 @@ def _check_names(
                     f'`{argument}` is for features, and "{min(wrong)}" is a label or the weight.'
                 )
             require_known(argument, setting, known(features + labels + weights))
+    require_known("decode", options.decode or (), [one.name for one in features + labels + weights])
     for group in options.stack.values() if isinstance(options.stack, Mapping) else ():
         require_known("stack", names("stack", group), known(features + labels))
 

@@ -21,7 +21,7 @@ def row_hashes(batch: pa.RecordBatch) -> np.ndarray:
     hashes = np.zeros(len(batch), np.int64)
     try:
         for field, array in zip(batch.schema, batch.columns, strict=True):
-            column = Column(field.name, logical_type(field.type, field.name))
+            column = Column(field.name, logical_type(field.type, field.name), as_bits=True)
             for feature, leaf in zip(column.features, flatten(array, column), strict=True):
                 if not feature.is_marker:
                     hashes = mixed(hashes + _of_leaf(leaf, feature))

@@ -11,14 +11,11 @@ from sparktfrecord.features.levels import Levels
 from sparktfrecord.features.options import RAGGED
 from sparktfrecord.features.vocabulary import Vocabulary
 from sparktfrecord.schema.layout import Column, Feature, Kind
+from sparktfrecord.schema.tensors import DTYPES, Decoding, Shape
 from sparktfrecord.schema.types import is_wide_number
-from sparktfrecord.sources.source import Shape
 
-TYPE_NAMES = {
-    pa.int64(): "int64",
-    pa.float32(): "float32",
-    pa.float64(): "float64",
-    pa.binary(): "string",
+TYPE_NAMES = {pa.binary(): "string"} | {
+    pa.type_for_alias(name): name for name in DTYPES if name not in ("bool", "bfloat16")
 }
 
 
@@ -64,7 +61,7 @@ class Tensor:
     column: Column
     # Which of the column's features it is. A sparse vector's values follow its indices.
     position: int
-    # The type that its values are read as: int64, float32, float64 or binary.
+    # The type that its values are read as: int64, float32, float64 or binary, unless decoded.
     type: pa.DataType
     # Of one row, before padding. Only leading sizes can be None.
     shape: Shape
@@ -84,6 +81,8 @@ class Tensor:
     # Whether a row that is too long loses its start, and not its end.
     keeps_end: bool = False
     is_one_hot: bool = False
+    # The first step of all, for bytes that hold numbers.
+    decoding: Decoding | None = None
 
     @property
     def feature(self) -> Feature:

@@ -63,7 +63,8 @@ def expand(path: Location, entries: Entries) -> Iterator[Match]:
                 yield from _folders_from(folder, folder_info, entries)
                 continue
             for name, entry in entries(folder).items():
-                if name == path.name or (not is_hidden(name) and fnmatchcase(name, path.name)):
+                is_visible = not is_hidden(name) or name[0] == path.name[0]
+                if name == path.name or (is_visible and fnmatchcase(name, path.name)):
                     yield folder / name, entry
 
 

@@ -38,6 +38,10 @@ class Split:
     version: Version | None = None
     loss: Loss | None = None
     unpacked_bytes: int | None = None
+    # For a piece of a compressed file: where its first record lies once the file is unpacked.
+    unpacked_start: int | None = None
+    # False for a file that may be compressed, whose `size` is then only what it takes on disk.
+    is_size_known: bool = True
 
     @property
     def size(self) -> int:

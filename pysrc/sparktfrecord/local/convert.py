@@ -1,4 +1,4 @@
-"""Parquet and TFRecord to either, streaming."""
+"""TFRecord, Parquet, CSV, JSON Lines and per-sample files to TFRecord or Parquet, streaming."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -10,13 +10,15 @@ import pyarrow.parquet as pq
 from sparktfrecord.arguments import quoted
 from sparktfrecord.codec.batches import filled
 from sparktfrecord.errors import ArgumentError, PathError, PathExistsError
+from sparktfrecord.files.formats import TFRECORD
 from sparktfrecord.files.locations import Location
 from sparktfrecord.files.uris import Resolver
 from sparktfrecord.local.write import write_tfrecord
 from sparktfrecord.schema.layout import Layout
-from sparktfrecord.sources.formats import open_files
-from sparktfrecord.sources.parquet import is_parquet
-from sparktfrecord.tfrecord.listing import list_shards
+from sparktfrecord.schema.tensors import checked_shape
+from sparktfrecord.sources.opening import Reading
+from sparktfrecord.sources.presentation import Presentation
+from sparktfrecord.sources.sample_files import open_samples, refuse_sample_options
 from sparktfrecord.tfrecord.transaction import Transaction
 from sparktfrecord.tfrecord.write_options import ERROR, IGNORE, OVERWRITE, check_mode
 
@@ -30,10 +32,9 @@ def convert_files(
     sources: list[str],
     target: str,
     mode: str,
-    columns: list[str] | None,
-    record_type: str | None,
-    schema: str | None,
-    on_error: str,
+    reading: Reading,
+    tensors: dict[str, Any],
+    samples: dict[str, Any],
     writing: dict[str, Any],
 ) -> int:
     """Return the number of rows written. A target's name gives its format, or else it changes."""
@@ -44,28 +45,39 @@ def convert_files(
             f'{target} names a format that cannot be written. End it in ".tfrecord", '
             '".tfrecord.gz" or ".parquet", or name a folder.'
         )
-    is_from_parquet = is_parquet((shards := list_shards(Resolver().all(sources)))[0])
-    is_to_parquet = _PARQUET_NAME.fullmatch(name) or not (
-        is_from_parquet or _TFRECORD_NAME.fullmatch(name)
+    if samples["file_column"] is None:
+        refuse_sample_options(*samples.values())
+        listing = reading.listing(sources, None)
+        source, is_from_records = reading.source(listing), listing.file_format == TFRECORD
+    else:
+        source, is_from_records = open_samples(sources, reading, "exact", **samples), False
+        shapes = {name: checked_shape(name, one) for name, one in (tensors["shapes"] or {}).items()}
+        source = source.prepared(reading.chosen or source.schema.names, shapes)
+    is_to_parquet = _PARQUET_NAME.fullmatch(name) or (
+        is_from_records and not _TFRECORD_NAME.fullmatch(name)
     )
     if is_to_parquet and writing:
         raise ArgumentError(f"{quoted(list(writing))} applies only when writing TFRecord.")
-    source = open_files(shards, schema, record_type, columns, on_error)
     layout = source.description.layout
-    writing = writing if is_from_parquet else _as_stored(layout) | writing
+    writing = _as_stored(layout) | writing if is_from_records else writing
+    # pyarrow cannot read back a null among the tensors that it has written to Parquet.
+    shaped = (one.name for one in layout.stored_columns if one.shape)
+    may_have_nulls = any(tensors.values()) or not all(map(source.description.is_complete, shaped))
+    shown = Presentation(source, **tensors, as_lists=bool(is_to_parquet and may_have_nulls))
     rows = 0
 
     def counted() -> Iterator[pa.RecordBatch]:
         nonlocal rows
-        for batch in source.stream():
-            rows += batch.num_rows
-            yield batch
+        with source.naming_records():
+            for batch in shown.of(source.completed_batches(source.stream())):
+                rows += batch.num_rows
+                yield batch
 
     if is_to_parquet:
-        _write_parquet(layout.schema, counted(), location, mode)
+        _write_parquet(shown.schema, counted(), location, mode)
     else:
-        table = pa.RecordBatchReader.from_batches(layout.schema, counted())
-        write_tfrecord(table, target, record_type or layout.record_type, mode, **writing)
+        table = pa.RecordBatchReader.from_batches(shown.schema, counted())
+        write_tfrecord(table, target, reading.record_type or layout.record_type, mode, **writing)
     return rows
 
 
@@ -76,6 +88,7 @@ def _as_stored(layout: Layout) -> dict[str, Any]:
             column.name: "exact" if column.exact else "round" for column in layout.stored_columns
         },
         "vectors": "sparse" if any(column.sparse for column in layout.columns) else "dense",
+        "unsigned": "bits" if any(column.as_bits for column in layout.columns) else "check",
     }
 
 

@@ -1,19 +1,26 @@
 """What a data set holds, and whether all of it is sound."""
 
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+import pyarrow as pa
 from tqdm import tqdm
 
+from sparktfrecord.files.formats import TFRECORD
 from sparktfrecord.files.splits import threads_for
 from sparktfrecord.files.uris import PathLike, Paths, Resolver
 from sparktfrecord.formatting import aligned, percent
-from sparktfrecord.schema.layout import BYTE_ARRAY, Feature, check_record_type
+from sparktfrecord.schema.layout import BYTE_ARRAY, Column, Feature, check_record_type
 from sparktfrecord.schema.profile import Description, Extent
 from sparktfrecord.schema.types import type_name
-from sparktfrecord.sources.tfrecord import TFRecordSource, open_tfrecord
-from sparktfrecord.tfrecord.listing import Shard, compressions, list_shards, splits_of
+from sparktfrecord.sources.opening import open_tfrecord
+from sparktfrecord.sources.tfrecord import TFRecordSource
+from sparktfrecord.tfrecord.listing import Wanted, list_shards
 from sparktfrecord.tfrecord.scan import Scan, scan
+from sparktfrecord.tfrecord.shards import Shard, compressions, splits_of
+from sparktfrecord.tfrecord.side_files import require_format
 
 _MOST_FEATURES_SHOWN = 50
 
@@ -28,6 +35,10 @@ class FeatureInfo:
     lengths: list[Extent]
     # The share of records without it, from 0 to 1.
     missing: float
+    # For bytes that are known to hold an image or a tensor: which. Its shape is then theirs.
+    holds: str | None = None
+    # For a class label that is stored as numbers.
+    class_names: list[str] = field(default_factory=list)
 
     @property
     def shape(self) -> str:
@@ -46,6 +57,8 @@ class Info:
     compression: list[str]
     partition_by: list[str]
     features: list[FeatureInfo]
+    # The records of each split.
+    splits: dict[str, int] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         size = tqdm.format_sizeof(self.bytes, "B") if self.bytes >= 1000 else f"{self.bytes}B"
@@ -54,26 +67,48 @@ class Info:
             f"{self.records:,} {self.record_type} record{'s' * (self.records != 1)} in "
             f"{self.files:,} file{'s' * (self.files != 1)} ({size}{codecs})"
         ]
+        if self.splits:
+            lines.append(
+                f"Splits: {', '.join(f'{name} ({count:,})' for name, count in self.splits.items())}"
+            )
         if self.partition_by:
             lines.append(f"Partitioned by {', '.join(self.partition_by)}")
         shown = self.features[:_MOST_FEATURES_SHOWN]
         rows = [("feature", "type", "shape", "missing")] * bool(shown)
-        rows += [(one.name, one.type, one.shape, percent(one.missing)) for one in shown]
+        rows += [
+            (
+                one.name,
+                one.type + f" ({one.holds})" * bool(one.holds),
+                one.shape,
+                percent(one.missing),
+            )
+            for one in shown
+        ]
         lines += aligned(rows)
         if hidden := len(self.features) - len(shown):
             lines.append(f"... and {hidden:,} more features")
         return "\n".join(lines)
 
 
-def tfrecord_info(path: Paths, record_type: str | None = None, *, on_error: str = "stop") -> Info:
+def tfrecord_info(
+    path: Paths,
+    record_type: str | None = None,
+    *,
+    split: str | Iterable[str] | None = None,
+    on_error: str = "stop",
+) -> Info:
     """Summarise TFRecord files: their counts, and each feature's type, shape and share missing.
 
-    Files that a manifest covers are not read. The arguments are those of `read_tfrecord()`.
+    Files that a manifest covers are not read. The arguments are those of `read_tfrecord()`, but
+    with no `split` it covers them all.
     """
-    source = open_tfrecord(path, record_type=record_type, on_error=on_error)
+    source = open_tfrecord(path, record_type=record_type, on_error=on_error, split=split)
     description = _counted(source)
     layout = description.layout
-    features = [] if layout.record_type == BYTE_ARRAY else layout.features
+    columns = () if layout.record_type == BYTE_ARRAY else layout.stored_columns
+    by_subset = Counter[str]()
+    for shard in source.shards:
+        by_subset.update({shard.subset: shard.records or 0} if shard.subset else {})
     return Info(
         len(source.shards),
         sum(shard.size for shard in source.shards),
@@ -81,7 +116,13 @@ def tfrecord_info(path: Paths, record_type: str | None = None, *, on_error: str 
         layout.record_type,
         sorted(set(compressions(source.shards))),
         list(layout.partition_by),
-        [_feature_info(feature, description) for feature in features if not feature.is_marker],
+        [
+            _feature_info(column, feature, description)
+            for column in columns
+            for feature in column.features
+            if not feature.is_marker
+        ],
+        dict(by_subset) if len(by_subset) > 1 else {},
     )
 
 
@@ -105,14 +146,23 @@ def _counted(source: TFRecordSource) -> Description:
         name: feature_survey.filled if is_scalar.get(name) else feature_survey.profile.present
         for (name, _), feature_survey in found.survey.features.items()
     }
+    # What TFDS declares has no counts or lengths yet.
+    surveyed = {name: one.profile for (name, _), one in found.survey.features.items()}
+    description = replace(description, profiles=surveyed | description.profiles)
     return description.with_counts(found.survey.records, lambda name: present.get(name, 0))
 
 
-def _feature_info(feature: Feature, description: Description) -> FeatureInfo:
+def _feature_info(column: Column, feature: Feature, description: Description) -> FeatureInfo:
     profile = description.profile(feature.name)
     lengths = (profile.extents + [None] * feature.depth)[: feature.depth]
     missing = 1 - profile.present / description.records if description.records else 0.0
-    return FeatureInfo(feature.name, type_name(feature.type), feature.kind.label, lengths, missing)
+    if column.shape:
+        lengths = [(size, size) if size else None for size in column.shape]
+    holds = str(column.decoding) if column.decoding else None
+    names = profile.levels if pa.types.is_integer(feature.type) else []
+    return FeatureInfo(
+        feature.name, type_name(feature.type), feature.kind.label, lengths, missing, holds, names
+    )
 
 
 def tfrecord_schema(path: Paths, file: PathLike | None = None) -> Any:
@@ -151,7 +201,9 @@ class Report:
 
 
 def verify_tfrecord(path: Paths, record_type: str | None = None) -> Report:
-    shards = list_shards(Resolver().all(path))
+    shards = list_shards(
+        Resolver().all(path), wanted=Wanted(takes_all_subsets=True, allows_gaps=True)
+    )
     given = record_type and check_record_type(record_type)
 
     def check(shard: Shard) -> Scan:
@@ -160,6 +212,9 @@ def verify_tfrecord(path: Paths, record_type: str | None = None) -> Report:
 
     scans = threads_for(splits_of(shards)).map(check, shards)
     damage = [one.skipped for one in scans if one.skipped.records]
+    for one in damage:
+        if one.place and not one.place.record and not one.place.split.loss:
+            require_format(one.place.split.location, TFRECORD)
     # One line for each manifest, however many shards it has left behind.
     lost = {shard.lost_manifest: shard.location for shard in shards if shard.lost_manifest}
     return Report(

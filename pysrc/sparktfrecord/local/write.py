@@ -31,13 +31,15 @@ def write_tfrecord(
     max_records_per_file: int | None = None,
     doubles: Doubles = "check",
     vectors: str = "dense",
+    unsigned: str = "check",
     progress: bool | None = None,
 ) -> None:
     """Write a table as TFRecord files, with no Spark or Java.
 
     Args:
-        x: An Arrow, pandas or Polars table, an Arrow stream or dataset, a dict of columns,
+        x: An Arrow, pandas, Polars or DuckDB table, an Arrow stream or dataset, a dict of columns,
             or an iterable of such tables; or a list or generator of dicts, one for each row.
+            A column can be a NumPy array of any rank, whose first axis is the rows.
         path: A folder for shards; or one file, if it ends in ".tfrecord" or ".tfrecord.gz".
         record_type: "Example", "SequenceExample", or "ByteArray" for one column of records
             that are already serialized.
@@ -51,6 +53,8 @@ def write_tfrecord(
             change whole numbers, or to blur a column that varies little. "round" accepts that.
             "exact" stores them as bytes. One value, or a dict by column.
         vectors: Store Spark ML vectors "dense", or "sparse" as indices and values.
+        unsigned: "check" refuses an unsigned 64-bit integer past 2^63. "bits" stores it as the
+            negative number with the same bits, which our readers undo.
         progress: Show a bar for a long write. By default, on a terminal only.
     """
     target = Resolver().one(path, for_writing=True)
@@ -70,6 +74,7 @@ def write_tfrecord(
         max_records_per_file=max_records_per_file,
         doubles=doubles,
         vectors=vectors,
+        unsigned=unsigned,
     )
     write = Write(target, options, is_folder=not named_compression)
     if not write.is_wanted():

@@ -94,6 +94,7 @@ def _classes(label: Tensor, position: int, port: Port, labels: int) -> Classes:
     values = as_column_values(label.levels.lookup.known, label.feature.type)
     if label.feature.type == pa.binary():  # Other tools' files do not say that bytes are text.
         values = as_column_values(values, pa.string())
+    values = pa.array(label.levels.names) if label.levels.names else values
     values = values.cast(nearest_spark_type(values.type, label.name))
     # Of several levels with one number, the first speaks for them.
     numbers, firsts = np.unique(label.levels.numbers, return_index=True)

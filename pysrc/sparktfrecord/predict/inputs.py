@@ -13,20 +13,33 @@ from sparktfrecord.errors import ArgumentError, SchemaError, TFRecordWarning
 from sparktfrecord.features.plan import Plan
 from sparktfrecord.features.tensors import Tensor
 from sparktfrecord.features.values import is_text
+from sparktfrecord.files.formats import CSV, JSON, PARQUET, TFRECORD, format_by_name
+from sparktfrecord.files.uris import Paths
 from sparktfrecord.predict.binding import Inputs, bind
 from sparktfrecord.predict.matching import Matching
 from sparktfrecord.predict.signature import Port, Signature
+from sparktfrecord.schema.given import given_columns
 from sparktfrecord.schema.layout import Column
 from sparktfrecord.schema.types import map_scalars
-from sparktfrecord.sources.parquet import is_parquet, open_parquet
+from sparktfrecord.sources.conditions import Condition
+from sparktfrecord.sources.csv_files import open_csv
+from sparktfrecord.sources.filtered import FilteredSource
+from sparktfrecord.sources.opening import Reading
 from sparktfrecord.sources.source import Source
 from sparktfrecord.sources.text import first_objects, key_column, open_text
 from sparktfrecord.sources.tfrecord import TFRecordSource, open_shards, require_manifests
-from sparktfrecord.tfrecord.listing import Shard
-from sparktfrecord.tfrecord.record_reader import starts_with_record
+from sparktfrecord.sources.tfrecord_types import Inference
+from sparktfrecord.tfrecord.listing import Listing
 from sparktfrecord.tfrecord.scan import SAMPLE_RECORDS
+from sparktfrecord.tfrecord.shards import Shard
 
-_FORMATS = ("json", "tfrecord", "tfrecord_gzip", "parquet")
+_FORMATS = {
+    "json": JSON,
+    "csv": CSV,
+    "tfrecord": TFRECORD,
+    "tfrecord_gzip": TFRECORD,
+    "parquet": PARQUET,
+}
 
 
 @dataclass(frozen=True)
@@ -38,29 +51,65 @@ class Input:
     keys: dict[str, str]
 
 
+def input_listing(paths: Paths, file_format: str | None, reading: Reading) -> Listing:
+    if file_format is not None:
+        return reading.listing(
+            paths, _FORMATS[choice("input_file_format", file_format, list(_FORMATS))]
+        )
+    listing = reading.listing(paths, None)
+    first = (listing.shards + listing.pruned)[0].location
+    # Other text is lines of JSON, or for a model that takes strings any lines.
+    if listing.file_format == CSV and format_by_name(first.name) != CSV:
+        return reading.listing(paths, JSON)
+    return listing
+
+
 def open_input(
-    shards: list[Shard], file_format: str | None, matching: Matching, keys: tuple[str, ...]
+    listing: Listing, reading: Reading, matching: Matching, keys: tuple[str, ...]
 ) -> Input:
-    signature, inputs = matching.signature, matching.inputs
-    file_format = choice("input_file_format", file_format or _detected(shards), _FORMATS)
-    if file_format == "parquet":
-        return _table(open_parquet(shards), keys)
+    """The filter's columns are read as keys are, but do not reach the results."""
+    if reading.filter is None:
+        return _unfiltered(listing, reading, matching, keys)
+    tested = Condition("filter", reading.filter, input_schema(listing, reading)).columns
+    given = _unfiltered(listing, reading, matching, tuple(dict.fromkeys(keys + tested)))
+    types = pa.schema({name: given.source.schema.field(given.keys[name]).type for name in tested})
+    source = FilteredSource(
+        description=given.source.description,
+        splits=given.source.splits,
+        inner=given.source,
+        condition=Condition("filter", reading.filter, types),
+        stored_as=given.keys,
+    )
+    return Input(source, given.schema, {key: given.keys[key] for key in keys})
+
+
+def _unfiltered(
+    listing: Listing, reading: Reading, matching: Matching, keys: tuple[str, ...]
+) -> Input:
+    signature, inputs, shards = matching.signature, matching.inputs, listing.shards
+    if listing.file_format == CSV:
+        return _table(open_csv(listing, reading.given, _csv_types(matching)), keys)
+    if listing.file_format == TFRECORD and reading.given:
+        return _table(_records(listing, reading.given), keys)
+    if listing.file_format == PARQUET or reading.given:
+        return _table(reading.unfiltered(listing), keys)
+    file_format = listing.file_format
     if matching.features is not None:
-        return _planned(shards, file_format != "json", matching.features, keys)
-    if file_format == "json":
+        return _planned(listing, file_format != JSON, matching.features, keys)
+    if file_format == JSON:
         return _text(shards, False, signature, inputs, keys)
     port = signature.inputs[0]
     takes_records = len(signature.inputs) == 1 and port.type == pa.binary() and not inputs
     if takes_records and port.record_type and not keys:
         return _text(shards, True, signature, inputs, keys)
     require_manifests(shards, only_warns=False)
-    source = open_shards(shards, on_error="skip", inference="sample")
+    source = _records(listing)
     if not source.description.layout.stored_columns:  # They are not Examples but, say, JSON.
         return _text(shards, True, signature, inputs, keys)
     if not all(shard.manifest for shard in shards):
         source = _widened(source, keys)
         if _may_lack_features(source, signature, inputs, keys):
-            source = _widened(open_shards(shards, on_error="skip", inference="lenient"), keys)
+            source = _widened(_records(listing, inference="lenient"), keys)
     if not takes_records or match_name(port.name, source.schema.names):
         return _table(source, keys)
     if not keys:
@@ -70,35 +119,53 @@ def open_input(
     return replace(raw, schema=pa.schema({port.name: pa.binary()}))
 
 
-def input_schema(shards: list[Shard], file_format: str | None) -> pa.Schema:
-    """Return the columns that the files show, for R to choose among."""
-    file_format = choice("input_file_format", file_format or _detected(shards), _FORMATS)
-    if file_format == "parquet":
-        return open_parquet(shards).schema
-    if (
-        file_format != "json"
-        and (source := open_shards(shards, on_error="skip", inference="sample")).schema
-    ):
+def _records(
+    listing: Listing, given: tuple[Column, ...] | None = None, inference: Inference = "sample"
+) -> TFRecordSource:
+    return open_shards(listing, given, skips_damage=True, inference=inference)
+
+
+def _csv_types(matching: Matching) -> list[Column]:
+    """With the types that the model needs, a cell of another costs only its own row."""
+    if matching.features is not None:
+        return [
+            one
+            for one in matching.features.changed(_as_in_json).columns
+            if not pa.types.is_nested(one.type)
+        ]
+    schema = _input_schema(matching.signature, matching.inputs)
+    ports = (one for one in schema if not matching.signature.inputs[0].record_type)
+    return [Column(one.name, one.type.value_type) for one in ports]
+
+
+def input_schema(listing: Listing, reading: Reading) -> pa.Schema:
+    """Return the columns that the files show, for a filter or for R to choose among."""
+    if listing.file_format in (PARQUET, CSV) or reading.given:
+        return reading.unfiltered(listing).schema
+    if listing.file_format == TFRECORD and (source := _records(listing)).schema:
         return source.schema
-    sample = first_objects(shards, file_format != "json", SAMPLE_RECORDS)
+    sample = first_objects(
+        listing.shards + listing.pruned[:1], listing.file_format != JSON, SAMPLE_RECORDS
+    )
     return pa.schema(
         {name: _first_type(name, sample) or pa.null() for one in sample for name in one}
     )
 
 
-def _planned(shards: list[Shard], is_framed: bool, plan: Plan, keys: tuple[str, ...]) -> Input:
+def _planned(listing: Listing, is_framed: bool, plan: Plan, keys: tuple[str, ...]) -> Input:
     """Where files do not state their columns' types, those of training stand."""
+    shards = listing.shards
     if is_framed:
         require_manifests(shards, only_warns=False)
-        source = open_shards(shards, on_error="skip", inference="sample")
-        if all(shard.manifest for shard in shards):
+        source = _records(listing)
+        if all(shard.manifest or shard.is_tfds for shard in shards):
             return _table(source, keys)
         if source.description.layout.stored_columns:
             found = source.schema
             require_known("key_columns", keys, found.names)
             fields = _as_spelled(plan, found.names, shards)
             fields |= {key: found.field(key).type for key in keys if key not in fields}
-            return _table(open_shards(shards, pa.schema(fields), on_error="skip"), keys)
+            return _table(_records(listing, given_columns(pa.schema(fields))), keys)
     sample = first_objects(shards, is_framed, SAMPLE_RECORDS)
     members = list(dict.fromkeys(name for instance in sample for name in instance))
     fields = _as_spelled(plan.changed(_as_in_json), members, shards)
@@ -147,13 +214,6 @@ def _may_lack_features(
     except SchemaError:
         return True
     return any(feed.encodes for feed in feeds) or not set(keys) <= set(sampled.schema.names)
-
-
-def _detected(shards: list[Shard]) -> str:
-    shard = next((shard for shard in shards if shard.size), shards[0])
-    if is_parquet(shard):
-        return "parquet"
-    return "tfrecord" if shard.manifest or starts_with_record(shard.location) else "json"
 
 
 def _table(source: Source, keys: tuple[str, ...]) -> Input:

@@ -32,7 +32,13 @@ def features_for_scoring(plan: Plan, used: Collection[str] | None = None) -> Pla
 def prepared_schema(plan: Plan) -> pa.Schema:
     """Arrays are flat. A model's input gives them their shape again."""
     specs = (output.spec for output in plan.features)
-    return pa.schema((one.name, pa.list_(one.type) if one.shape else one.type) for one in specs)
+    return pa.schema(
+        (one.name, pa.list_(_widened(one)) if one.shape else _widened(one)) for one in specs
+    )
+
+
+def _widened(spec: Spec) -> pa.DataType:
+    return pa.float32() if spec.type == pa.float16() else spec.type
 
 
 @dataclass(frozen=True)
@@ -68,7 +74,11 @@ def _present(array: pa.Array, tensor: Tensor) -> np.ndarray | None:
 
 
 def _column(values: Values, spec: Spec, rows: int) -> pa.Array:
-    flat = values.flat if isinstance(values.flat, pa.Array) else pa.array(values.flat)
+    flat = (
+        values.flat
+        if isinstance(values.flat, pa.Array)
+        else pa.array(values.flat).cast(_widened(spec))
+    )
     if not spec.shape:
         return flat
     starts = np.arange(rows + 1)

@@ -48,7 +48,10 @@ def result_writer(
 def json_lines(batch: pa.RecordBatch) -> memoryview:
     pieces: list[Any] = []
     for name, column in zip(batch.schema.names, batch.columns, strict=True):
-        pieces += [f"{', ' if pieces else '{'}{json.dumps(name)}: ", json_values(column)]
+        pieces += [
+            f"{', ' if pieces else '{'}{json.dumps(name, ensure_ascii=False)}: ",
+            json_values(column),
+        ]
     content, offsets = bytes_and_offsets(pc.binary_join_element_wise(*pieces or ["{"], "}\n", ""))
     return content[offsets[0] : offsets[-1]].data
 
@@ -83,7 +86,10 @@ def json_values(values: pa.Array) -> pa.Array:
         if pa.types.is_floating(data_type) and not pc.all(pc.is_finite(values)).as_py():
             return pa.array([_NOT_FINITE.get(one, one) for one in text.to_pylist()], pa.string())
         return text
-    return pa.array([json.dumps(one, default=_plain) for one in values.to_pylist()], pa.string())
+    return pa.array(
+        [json.dumps(one, ensure_ascii=False, default=_plain) for one in values.to_pylist()],
+        pa.string(),
+    )
 
 
 def _plain(value: Any) -> Any:

@@ -1,10 +1,13 @@
 """R's vectors as Arrow arrays. Each function takes arrays made by the ones before it."""
 
+import math
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparktfrecord.codec.buffers import fixed_width_values, offsets_from_lengths
+from sparktfrecord.codec.tensor_arrays import as_tensors
 from sparktfrecord.errors import DataLossError, SchemaError
 
 # R's NA is the NaN with this in its lower half.
@@ -60,6 +63,15 @@ def timestamps(seconds: pa.Array, zone: str, column: str) -> pa.Array:
 def lists(lengths: pa.Array, items: pa.Array) -> pa.Array:
     offsets = offsets_from_lengths(lengths.fill_null(0).to_numpy())
     return pa.LargeListArray.from_arrays(offsets, items, mask=lengths.is_null())
+
+
+def tensors(items: pa.Array, sizes: list[int]) -> pa.Array:
+    """Keep the nesting of an array's rows, so that a SequenceExample has their steps."""
+    rows, *outer, last = sizes
+    array = as_tensors(items, [last], rows * math.prod(outer))
+    for size in reversed(outer):
+        array = pa.FixedSizeListArray.from_arrays(array, size)
+    return array
 
 
 def struct(names: list[str], members: list[pa.Array]) -> pa.Array:

@@ -1,15 +1,17 @@
 """Arrow columns as trees of arrays that R holds with no loss, and the readers that give them."""
 
+import math
 import re
 from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 import sparktfrecord
-from sparktfrecord.codec.buffers import bytes_and_offsets
+from sparktfrecord.codec.buffers import bytes_and_offsets, nulled
 from sparktfrecord.local.info import tfrecord_info, tfrecord_schema
 from sparktfrecord.local.read import read_tfrecord
 from sparktfrecord.schema.types import VECTOR, map_scalars
@@ -46,12 +48,14 @@ def info(path: Any, **options: Any) -> Node:
             for name, data_type in _FEATURE_COLUMNS.items()
         }
     )
-    counts = {"bytes": float(found.bytes), "records": float(found.records)}
+    counts: Node = {"bytes": float(found.bytes), "records": float(found.records)}
+    counts["splits"] = {name: float(records) for name, records in found.splits.items()}
     return asdict(found) | counts | {"features": table_node(features), "text": repr(found)}
 
 
 _FEATURE_COLUMNS = dict.fromkeys(["name", "type", "kind", "shape"], pa.string()) | {
-    "missing": pa.float64()
+    "missing": pa.float64(),
+    "class_names": pa.list_(pa.string()),
 }
 
 
@@ -107,6 +111,8 @@ def _frame(names: list[str], columns: list[pa.ChunkedArray], rows: int) -> Node:
 
 def _node(values: pa.ChunkedArray) -> Node:
     data_type = values.type
+    if isinstance(data_type, pa.FixedShapeTensorType):
+        return _array(values)
     if data_type == VECTOR and pc.all(pc.equal(pc.struct_field(values, "type"), 1)).as_py():
         return _node(pc.struct_field(values, "values"))
     if pa.types.is_struct(data_type):
@@ -129,10 +135,23 @@ def _node(values: pa.ChunkedArray) -> Node:
     return _scalars(values)
 
 
+def _array(tensors: pa.ChunkedArray) -> Node:
+    """R has no null for a whole row of an array, so each of its values is missing."""
+    storage, shape = tensors.combine_chunks().storage, tensors.type.shape
+    size = math.prod(shape)
+    items = storage.values[storage.offset * size :][: len(storage) * size]
+    if storage.null_count:
+        items = nulled(items, np.repeat(np.asarray(storage.is_null()), size))
+    sizes = [float(size) for size in (len(storage), *shape)]
+    return {"kind": "array", "sizes": sizes, "items": _node(pa.chunked_array([items]))}
+
+
 def _scalars(values: pa.ChunkedArray) -> Node:
     data_type = values.type
     if pa.types.is_null(data_type):
         return _plain(values.cast(pa.bool_()))
+    if data_type == pa.float16():
+        return _plain(values.cast(pa.float32()))
     if pa.types.is_decimal(data_type):
         # By way of text, which gives the nearest double where Arrow's own cast may not.
         text = values.cast(pa.string())
@@ -148,8 +167,8 @@ def _scalars(values: pa.ChunkedArray) -> Node:
             "zone": data_type.tz or "UTC",
         }
     if data_type in (pa.int32(), pa.int64(), pa.uint64()):
-        least = pc.min(values).as_py()
-        if least == _INTEGER64_NA:
+        least, greatest = pc.min_max(values).as_py().values()
+        if least == _INTEGER64_NA or (greatest or 0) >= -_INTEGER64_NA:
             return _plain(values.cast(pa.string()))
         if data_type != pa.int32() or least == _INTEGER_NA:
             return _plain(values.cast(pa.int64())) | {"kind": "integer64"}

@@ -9,12 +9,14 @@ import pyarrow as pa
 
 from sparktfrecord.errors import ArgumentError, SchemaError
 from sparktfrecord.schema.ddl import parse_schema, parse_type
-from sparktfrecord.schema.layout import Column, layout_for
+from sparktfrecord.schema.layout import Column, Layout, layout_for
 from sparktfrecord.schema.spark_types import schema_from_spark
 from sparktfrecord.schema.types import type_name
 
 
 def given_columns(schema: Any) -> tuple[Column, ...]:
+    if isinstance(schema, Layout):
+        return schema.columns
     if type(schema).__name__ == "Schema" and hasattr(schema, "sparse_feature"):
         from sparktfrecord.schema.metadata import columns_from_metadata
 
@@ -48,7 +50,12 @@ def stored_like(given: Column, written: Column | None) -> Column:
         raise SchemaError(
             f'`schema` names "{given.name}", which was written as "{written.name}". Spell it so.'
         )
-    adapted = replace(given, exact=given.exact or written.exact, sparse=written.sparse)
+    adapted = replace(
+        given,
+        exact=given.exact or written.exact,
+        sparse=written.sparse,
+        as_bits=given.as_bits or written.as_bits,
+    )
     stored = {feature.name: feature for feature in written.features}
     is_misread = not stored.keys() & {one.name for one in adapted.features if not one.is_marker}
     for feature in adapted.features:

@@ -10,6 +10,7 @@ import pyarrow as pa
 from sparktfrecord.arguments import choice, quoted, require_known
 from sparktfrecord.errors import LimitError, SchemaError
 from sparktfrecord.limits import MAX_FEATURES
+from sparktfrecord.schema.tensors import Decoding, Shape, tensor_shape
 from sparktfrecord.schema.types import VECTOR, is_wide_number, logical_type, type_name
 
 EXAMPLE, SEQUENCE_EXAMPLE, BYTE_ARRAY = RECORD_TYPES = ("Example", "SequenceExample", "ByteArray")
@@ -39,6 +40,8 @@ class Feature:
     depth: int
     # An empty feature, written only to tell a struct of nulls from a null struct.
     is_marker: bool = False
+    # Whether unsigned 64-bit integers are stored as the signed ones with the same bits.
+    as_bits: bool = False
 
     @property
     def length_keys(self) -> list[str]:
@@ -52,6 +55,13 @@ class Column:
     type: pa.DataType
     exact: bool = False
     sparse: bool = False
+    as_bits: bool = False
+    # For a column of tensors: their shape, laid over a row's values end to end.
+    shape: Shape = ()
+    # Whether its floats had 16 bits.
+    is_half: bool = False
+    # For bytes that are known to hold a tensor or an image.
+    decoding: Decoding | None = None
 
     @cached_property
     def features(self) -> tuple[Feature, ...]:
@@ -79,7 +89,8 @@ class Column:
             if depth == 0:
                 yield Feature(name, pa.int64(), Kind.INT64, 1, is_marker=True)
         else:
-            yield Feature(name, data_type, self._kind(data_type), depth)
+            as_bits = self.as_bits and data_type == pa.uint64()
+            yield Feature(name, data_type, self._kind(data_type), depth, as_bits=as_bits)
 
     def _kind(self, data_type: pa.DataType) -> Kind:
         if is_wide_number(data_type):
@@ -128,19 +139,29 @@ def check_record_type(record_type: str) -> str:
     return choice("record_type", record_type, RECORD_TYPES)
 
 
+def column_for(field: pa.Field) -> Column:
+    data_type, (shape, item_type) = logical_type(field.type, field.name), tensor_shape(field.type)
+    return Column(field.name, data_type, shape=shape, is_half=item_type == pa.float16())
+
+
 def layout_for(
     schema: pa.Schema,
     record_type: str = EXAMPLE,
     partition_by: tuple[str, ...] = (),
     exact: Collection[str] = (),
     sparse: bool = False,
+    as_bits: bool = False,
 ) -> Layout:
     """Lay out an Arrow schema, refusing what records cannot hold."""
     require_known("partition_by", partition_by, schema.names)
     columns = tuple(
-        Column(field.name, logical_type(field.type, field.name), field.name in exact, sparse)
-        for field in schema
+        replace(column_for(field), exact=field.name in exact, sparse=sparse) for field in schema
     )
+    if as_bits:
+        columns = tuple(
+            replace(one, as_bits=any(leaf.type == pa.uint64() for leaf in one.features))
+            for one in columns
+        )
     layout = Layout(columns, record_type, partition_by)
     check_keys(layout)
     if not layout.stored_columns:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import pyarrow as pa
 
@@ -80,12 +81,27 @@ def _common_column(left: Column, left_source: str, right: Column, right_source: 
             f'Column "{left.name}" is {type_name(left.type)} in {left_source} but '
             f"{type_name(right.type)} in {right_source}. Cast one of them, or keep them apart."
         )
-    for candidate in (replace(left, type=data_type), replace(right, type=data_type)):
+    if left.shape and right.shape and left.shape[1:] != right.shape[1:]:
+        raise SchemaError(
+            f'Column "{left.name}" has the shape {left.shape} in {left_source} but {right.shape} '
+            f"in {right_source}. Reshape one of them, or keep them apart."
+        )
+    shape = left.shape if left.shape == right.shape else (None, *left.shape[1:])
+    has_bits = left.as_bits or right.as_bits
+    shared = partial(
+        replace,
+        type=data_type,
+        shape=shape if left.shape and right.shape else (),
+        is_half=left.is_half and right.is_half,
+        as_bits=has_bits,
+    )
+    # Beside signed numbers, a large unsigned one would come back negative.
+    for candidate in () if has_bits and left.type != right.type else (shared(left), shared(right)):
         if _wire_form(left) | _wire_form(right) <= _wire_form(candidate):
             return candidate
     raise SchemaError(
         f'Column "{left.name}" is stored one way in {left_source} and another in {right_source}. '
-        "Use the same `doubles` and `vectors` for both, or keep them apart."
+        "Use the same `doubles`, `vectors` and types for both, or keep them apart."
     )
 
 

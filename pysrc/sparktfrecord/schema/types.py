@@ -57,6 +57,12 @@ def is_list(data_type: pa.DataType) -> bool:
     ) or pa.types.is_large_list_view(data_type)
 
 
+def permutation_of(data_type: pa.DataType) -> list[int] | None:
+    """For a tensor that is stored transposed: the stored axis that each of its own axes is."""
+    order = data_type.permutation if isinstance(data_type, pa.FixedShapeTensorType) else None
+    return list(order) if order and list(order) != sorted(order) else None
+
+
 def logical_type(data_type: pa.DataType, column: str, nesting: int = 0) -> pa.DataType:
     """Return the type that `data_type` is read back as, or refuse it by its column's name."""
     if nesting > MAX_NESTING:
@@ -89,6 +95,13 @@ def logical_type(data_type: pa.DataType, column: str, nesting: int = 0) -> pa.Da
     if pa.types.is_struct(data_type) and data_type.num_fields:
         return pa.struct([(field.name, inner(field.type)) for field in data_type])
     if isinstance(data_type, pa.BaseExtensionType):
+        order = permutation_of(data_type)
+        # pyarrow writes a permutation of three axes or more one way round, and reads it the other.
+        if order and (nesting or [order[axis] for axis in order] != sorted(order)):
+            raise SchemaError(
+                f'Column "{column}" holds transposed tensors whose order of axes is not certain. '
+                "Give the NumPy array itself, or make the column from a contiguous copy."
+            )
         if data_type.extension_name in _PLAIN_EXTENSIONS:
             return inner(data_type.storage_type)
     elif data_type in _TYPE_NAMES:

@@ -6,10 +6,15 @@ from collections.abc import Iterator, Mapping, Set, Sized
 from itertools import islice
 from typing import IO, Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from sparktfrecord.arguments import quoted
+from sparktfrecord.codec.buffers import validity
+from sparktfrecord.codec.tensor_arrays import as_tensors, from_numpy, from_numpy_rows
 from sparktfrecord.errors import ArgumentError, SchemaError
+from sparktfrecord.schema.tensors import tensor_shape
 
 _FIRST_ROWS, _MAX_ROWS, _BATCH_BYTES = 64, 1 << 14, 8 << 20
 
@@ -18,6 +23,10 @@ def column_to_arrow(name: str, values: Any, from_pandas: bool | None = None) -> 
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
     try:
+        if getattr(values, "ndim", 1) > 1:
+            return from_numpy(np.asarray(values))
+        if _has_tensors(values):
+            return _tensors_of_rows(name, values)
         array = pa.array(values, from_pandas=from_pandas)
     except (pa.ArrowException, OverflowError, TypeError) as error:
         raise _no_one_type(name, error) from None
@@ -30,7 +39,41 @@ def column_to_arrow(name: str, values: Any, from_pandas: bool | None = None) -> 
     return array
 
 
-def table_of_columns(columns: Mapping[Any, Any]) -> pa.Table:
+def _has_tensors(values: Any) -> bool:
+    is_python = isinstance(values, list | tuple) or getattr(values, "dtype", None) == "object"
+    first = next((one for one in values if one is not None), None) if is_python else None
+    return getattr(first, "ndim", 1) > 1
+
+
+def _tensors_of_rows(name: str, values: Any) -> pa.Array:
+    rows = [None if one is None else np.asarray(one) for one in values]
+    if len(kinds := {(one.shape[1:], one.dtype) for one in rows if one is not None}) > 1:
+        shown = " and ".join(f"{dtype} {('n', *shape)}" for shape, dtype in list(kinds)[:2])
+        raise SchemaError(
+            f'Column "{name}" holds arrays that differ in more than their first size: '
+            f"""{shown.replace("'", "")}. Pad and convert them to one shape and dtype."""
+        )
+    return from_numpy_rows(rows)
+
+
+def _first_sizes(values: pa.Array | pa.ChunkedArray) -> set[int] | None:
+    """For lists of tensors, their lengths."""
+    if not (pa.types.is_list(values.type) and tensor_shape(values.type)[0]):
+        return None
+    return set(pc.list_value_length(values).unique().drop_null().to_pylist())
+
+
+def settled(values: pa.Array, sizes: set[int] | None = None) -> pa.Array:
+    """Make tensors of lists of tensors, if those all have one length, here or in `sizes`."""
+    sizes = _first_sizes(values) if sizes is None else sizes
+    if not sizes or len(sizes) > 1 or 0 in sizes:
+        return values
+    values = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+    shape = [*sizes, *values.type.value_type.shape]
+    return as_tensors(values.flatten().storage.flatten(), shape, len(values), validity(values))
+
+
+def table_of_columns(columns: Mapping[Any, Any], is_whole: bool = True) -> pa.Table:
     for name, values in columns.items():
         if _is_single(values):
             raise ArgumentError(
@@ -38,6 +81,9 @@ def table_of_columns(columns: Mapping[Any, Any]) -> pa.Table:
                 "values for each column, or for one row put the dict in a list."
             )
     arrays = [column_to_arrow(name, values) for name, values in columns.items()]
+    if is_whole:
+        pairs = zip(arrays, columns.values(), strict=True)
+        arrays = [settled(array) if _has_tensors(given) else array for array, given in pairs]
     if len({len(array) for array in arrays}) > 1:
         raise ArgumentError(
             f"The columns {quoted(list(columns))} differ in length. For one row, put the dict "
@@ -69,6 +115,7 @@ def batches_of_rows(rows: Iterator[Any]) -> tuple[pa.Schema, Iterator[pa.RecordB
     """The last row may bring a new key or a wider type, so all wait in a temporary file."""
     spool = tempfile.TemporaryFile()  # noqa: SIM115 (the batches close it)
     schema, sizes, count, step = pa.schema([]), [], 0, _FIRST_ROWS
+    first_sizes: dict[str, set[int]] = {}
     while some := list(islice(rows, step)):
         table = _table_of_rows(some, count)
         try:
@@ -77,13 +124,21 @@ def batches_of_rows(rows: Iterator[Any]) -> tuple[pa.Schema, Iterator[pa.RecordB
             raise SchemaError(
                 f"The rows of `x` do not agree on a type: {error}. Convert the values to one type."
             ) from None
+        for name, column in zip(table.column_names, table.columns, strict=True):
+            first_sizes.setdefault(name, set()).update(_first_sizes(column) or ())
         sink = pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, table.schema) as writer:
             writer.write_table(table)
         sizes.append((spool.write(sink.getvalue()), len(some)))
         count += len(some)
         step = min(_MAX_ROWS, max(1, len(some) * _BATCH_BYTES // max(1, table.nbytes)))
-    return schema, _spooled(spool, sizes, schema), count
+
+    def finished(batch: pa.RecordBatch) -> pa.RecordBatch:
+        columns = map(settled, batch.columns, map(first_sizes.get, schema.names))
+        return pa.record_batch(list(columns), schema.names)
+
+    nothing = pa.record_batch([pa.nulls(0, one) for one in schema.types], schema=schema)
+    return finished(nothing).schema, map(finished, _spooled(spool, sizes, schema)), count
 
 
 def _table_of_rows(rows: list[Any], earlier: int) -> pa.Table:
@@ -91,7 +146,7 @@ def _table_of_rows(rows: list[Any], earlier: int) -> pa.Table:
         if not isinstance(row, Mapping):
             raise ArgumentError(f"Row {number} of `x` must be a dict, not {type(row).__name__}.")
     names = dict.fromkeys(name for row in rows for name in row)
-    return table_of_columns({name: [row.get(name) for row in rows] for name in names})
+    return table_of_columns({name: [row.get(name) for row in rows] for name in names}, False)
 
 
 def _spooled(
@@ -107,8 +162,14 @@ def _spooled(
 
 
 def _widened(values: pa.Array, field: pa.Field) -> pa.Array:
+    if values.type == field.type:  # Arrow crashes on casting lists of tensors to themselves.
+        return values
     try:
-        return values.cast(field.type)
+        return (
+            pa.nulls(len(values), field.type)
+            if values.type == pa.null()
+            else values.cast(field.type)
+        )
     except pa.ArrowException as error:
         raise _no_one_type(field.name, error) from None
 

@@ -8,7 +8,13 @@ from typing import Any
 import pyarrow as pa
 
 from sparktfrecord.errors import ArgumentError, SchemaError
-from sparktfrecord.sources.dicts import batches_of_rows, column_to_arrow, is_row, table_of_columns
+from sparktfrecord.sources.dicts import (
+    batches_of_rows,
+    column_to_arrow,
+    is_row,
+    settled,
+    table_of_columns,
+)
 
 _PANDAS_ROWS_AT_ONCE = 1 << 17
 
@@ -35,7 +41,11 @@ def as_batches(table: Any) -> tuple[pa.Schema, Iterator[pa.RecordBatch], int | N
         return table.schema, iter(table), None
     if hasattr(table, "__arrow_c_stream__"):
         reader = pa.RecordBatchReader.from_stream(table)
-        return reader.schema, iter(reader), len(table) if hasattr(table, "__len__") else None
+        # Asking a DuckDB relation for its length runs a query, which ends the stream.
+        has_length = hasattr(table, "__len__") and not _is_instance(
+            table, "duckdb", "DuckDBPyRelation"
+        )
+        return reader.schema, iter(reader), len(table) if has_length else None
     if isinstance(table, Iterable) and not isinstance(table, str | bytes):
         rest = iter(table)
         if (first := next(rest, None)) is not None:
@@ -76,7 +86,7 @@ def _pandas_batches(frame: Any) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
     columns = [frame.iloc[:, position] for position in range(len(names))]
     # Python objects show their common type only when all of them have been seen.
     whole = {
-        position: column_to_arrow(name, column, from_pandas=True)
+        position: settled(column_to_arrow(name, column, from_pandas=True))
         for position, (name, column) in enumerate(zip(names, columns, strict=True))
         if column.dtype == object
     }

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import groupby
+from functools import partial
+from itertools import compress, groupby
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,15 +13,21 @@ from sparktfrecord.arguments import choice
 from sparktfrecord.codec.buffers import offsets_from_lengths
 from sparktfrecord.codec.flatten import flatten, plain
 from sparktfrecord.errors import SchemaError, TFRecordError
+from sparktfrecord.files import subsets
 from sparktfrecord.files.locations import Location
 from sparktfrecord.files.partitions import FolderColumns, infer_type
 from sparktfrecord.files.splits import Split, threads_for
-from sparktfrecord.schema.layout import Column, Layout
+from sparktfrecord.schema.layout import Column, Layout, column_for
 from sparktfrecord.schema.profile import Description, Profile, merge_profiles
-from sparktfrecord.schema.types import common_type, logical_type, map_scalars, type_name
+from sparktfrecord.schema.tensors import Shape
+from sparktfrecord.schema.types import common_type, map_scalars, type_name
+from sparktfrecord.sources.conditions import spelled_among
 from sparktfrecord.sources.parquet_file import ParquetFile, open_parquet_file
-from sparktfrecord.sources.source import BATCH_BYTES, Batches, Shape, Source
-from sparktfrecord.tfrecord.listing import Shard
+from sparktfrecord.sources.pruning import filter_columns, may_match
+from sparktfrecord.sources.source import BATCH_BYTES, Batches, Source
+from sparktfrecord.sources.tfrecord_types import subset_column_taken
+from sparktfrecord.tfrecord.listing import Listing
+from sparktfrecord.tfrecord.shards import Shard
 from sparktfrecord.threads import for_each
 
 _SCAN_TASK_BYTES = 16 << 20
@@ -64,7 +72,7 @@ class ParquetSource(Source):
             length = self.fixed_lengths.get(column.name)
             if length and [feature.depth for feature in column.features] == [1]:
                 profiles[column.name] = Profile(self.rows, [(length, length)])
-            elif pa.types.is_nested(column.type) and column.name not in shaped:
+            elif pa.types.is_nested(column.type) and column.name not in shaped and not column.shape:
                 unknown.append(column.name)
         if unknown:
             tasks, arrays = self.tasks(1, _SCAN_TASK_BYTES), self.select(unknown)
@@ -88,7 +96,9 @@ class ParquetSource(Source):
             return pa.string() if pa.types.is_dictionary(scalar) else scalar
 
         return self.retyped(
-            lambda one: Column(one.name, map_scalars(one.type, as_labels), self.keeps_doubles)
+            lambda one: replace(
+                one, type=map_scalars(one.type, as_labels), exact=self.keeps_doubles
+            )
         )
 
     @property
@@ -108,40 +118,60 @@ class ParquetSource(Source):
         return super().size_marks()[0], offsets_from_lengths(by_split)
 
 
-def is_parquet(shard: Shard) -> bool:
-    if shard.manifest:
-        return False
-    with shard.location.explained("read"), shard.location.open() as file:
-        return bool(file.read(4) == b"PAR1")
-
-
 def keeps_doubles(doubles: str) -> bool:
     return choice("doubles", doubles, ("exact", "round")) == "exact"
 
 
-def open_parquet(shards: list[Shard], doubles: str = "exact") -> ParquetSource:
-    footers = for_each(_footer, shards, all(shard.location.is_local for shard in shards))
+def open_parquet(
+    listing: Listing,
+    doubles: str = "exact",
+    given: Sequence[Column] | None = None,
+    row_filter: Any = None,
+) -> ParquetSource:
+    """Row groups that `row_filter` rules out are left out. It has yet to judge the others' rows."""
+    shards = listing.shards + listing.other_subsets or listing.pruned[:1]
+    is_local = all(shard.location.is_local for shard in shards)
+    # With `schema`, a column may be read as a type that has another order.
+    footers = for_each(partial(_footer, None if given else row_filter), shards, is_local)
     found = FoundColumns(
         (one[0], shard.location) for one, shard in zip(footers, shards, strict=True)
     )
-    folders = dict.fromkeys(name for shard in shards for name in shard.partition)
-    in_folders = [
-        Column(name, infer_type([shard.partition.get(name) for shard in shards]))
-        for name in folders
-        if name not in found.columns
-    ]
-    partition_by = tuple(column.name for column in in_folders)
+    footers = footers[: len(listing.shards)]
     splits = [split for _, splits, _ in footers for split in splits]
+    if given:
+        found.give(given)
     rows = sum(split.rows or 0 for split in splits)
-    layout = Layout((*found.columns.values(), *in_folders), partition_by=partition_by)
     return ParquetSource(
-        description=Description(layout, {}, rows),
+        description=Description(with_folders(found.columns.values(), listing, given), {}, rows),
         splits=splits,
         with_gaps=frozenset(found.lacking.union(*(with_nulls for _, _, with_nulls in footers))),
         keeps_doubles=keeps_doubles(doubles),
         fixed_lengths=found.fixed_lengths,
         refusals=found.refusals,
     )
+
+
+def folder_columns(shards: Sequence[Shard], given: Sequence[Column]) -> tuple[Column, ...]:
+    types = {column.name: column.type for column in given}
+    return tuple(
+        Column(name, types.get(name) or infer_type([shard.partition.get(name) for shard in shards]))
+        for name in dict.fromkeys(name for shard in shards for name in shard.partition)
+    )
+
+
+def with_folders(
+    stored: Iterable[Column], listing: Listing, given: Sequence[Column] | None
+) -> Layout:
+    """Add the columns that folder names hold, unless the files hold them too."""
+    own = {column.name: column for column in stored}
+    if listing.has_subset_column and subsets.COLUMN in own:
+        raise subset_column_taken()
+    listed = listing.shards + listing.pruned + listing.other_subsets
+    in_folders = [one for one in folder_columns(listed, given or ()) if one.name not in own]
+    partition_by = tuple(column.name for column in in_folders)
+    if given:
+        own = {one.name: own.get(one.name, one) for one in given if one.name not in partition_by}
+    return Layout((*own.values(), *in_folders), partition_by=partition_by)
 
 
 class FoundColumns:
@@ -161,13 +191,24 @@ class FoundColumns:
         # Those that some file does not have.
         self.lacking = {name for schema in known for name in self.columns.keys() - schema.names}
 
+    def give(self, given: Sequence[Column]) -> None:
+        """Read the columns as these types. A value that would change is then an error."""
+        for column in given:
+            if (own := spelled_among(column.name, self.columns)) not in (None, column.name):
+                raise SchemaError(
+                    f'`schema` names "{column.name}", which the files spell "{own}". Spell it so.'
+                )
+            if own:
+                self.columns[own] = replace(column, shape=column.shape or self.columns[own].shape)
+
     def _add(self, stored: pa.Field, file: Location) -> None:
         name, first_file = stored.name, self._first_files.setdefault(stored.name, file)
         length = stored.type.list_size if pa.types.is_fixed_size_list(stored.type) else None
         is_same_length = self.fixed_lengths.get(name, length) == length
         self.fixed_lengths[name] = length if is_same_length else None
         try:
-            data_type = logical_type(stored.type, name)
+            column = column_for(stored)
+            data_type = column.type
             known = self.columns[name].type if name in self.columns else data_type
             if (common := common_type(known, data_type)) is None:
                 raise SchemaError(
@@ -175,13 +216,21 @@ class FoundColumns:
                     f"{type_name(data_type)} in {file}. Read those files apart, or leave it out."
                 )
         except TFRecordError as refusal:
-            self.refusals[name], common = refusal, pa.null()
-        self.columns[name] = Column(name, common)
+            self.refusals[name], self.columns[name] = refusal, Column(name, pa.null())
+        else:
+            is_alike = self.columns.get(name, column) == column
+            self.columns[name] = column if is_alike else Column(name, common)
 
 
-def _footer(shard: Shard) -> tuple[pa.Schema, list[Split], set[str]]:
+def _footer(row_filter: Any, shard: Shard) -> tuple[pa.Schema, list[Split], set[str]]:
     with open_parquet_file(shard.location, shard.version) as file:
-        return file.schema, file.row_groups(shard.partition), file.columns_with_nulls()
+        splits = file.row_groups(shard.partition)
+        if row_filter is not None:
+            bounds = {
+                name: file.bounds(name) for name in filter_columns(row_filter, file.schema.names)
+            }
+            splits = list(compress(splits, may_match(row_filter, len(splits), {}, bounds)))
+        return file.schema, splits, file.columns_with_nulls()
 
 
 def conformed(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
@@ -189,5 +238,15 @@ def conformed(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
         return batch
     arrays = dict(zip(batch.schema.names, batch.columns, strict=True))
     nothing = pa.nulls(batch.num_rows)
-    columns = [plain(arrays.get(one.name, nothing)).cast(one.type) for one in schema]
+    columns = [_as_type(plain(arrays.get(one.name, nothing)), one) for one in schema]
     return pa.record_batch(columns, schema=schema) if columns else batch.select([])
+
+
+def _as_type(values: pa.Array, field: pa.Field) -> pa.Array:
+    try:
+        return values.cast(field.type)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+        raise SchemaError(
+            f'Column "{field.name}" cannot be read as {type_name(field.type)}: {error}. Give it '
+            "another type in `schema`, or leave it out."
+        ) from None

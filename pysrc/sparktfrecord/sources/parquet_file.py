@@ -5,15 +5,19 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sparktfrecord.errors import RecordError, TFRecordError
+from sparktfrecord.files.formats import PARQUET
 from sparktfrecord.files.locations import Location
 from sparktfrecord.files.splits import Split
 from sparktfrecord.files.versions import Version, unchanged
 from sparktfrecord.schema.types import map_scalars
+from sparktfrecord.sources.pruning import Bounds
 from sparktfrecord.tfrecord.compression import check_zstd
+from sparktfrecord.tfrecord.side_files import require_format
 
 _MAX_BATCH_ROWS = 1 << 15
 _READ_BUFFER_BYTES = 1 << 18
@@ -32,6 +36,8 @@ def open_parquet_file(
     except TFRecordError:
         raise
     except (OSError, pa.ArrowException) as error:
+        if "magic bytes" in str(error):
+            require_format(location, PARQUET)
         reason = " ".join(str(error).split()).rstrip(".")
         raise RecordError(
             f"Cannot read {location} as Parquet: {reason}. Restore the file, or leave it out."
@@ -94,6 +100,25 @@ class ParquetFile:
             for position, path in enumerate(self._paths)
             if len(path) == 1 and getattr(group.column(position).statistics, "null_count", None)
         }
+
+    def bounds(self, column: str) -> Bounds:
+        """Return what the footer says of a column's values in each row group that has rows."""
+        data_type, groups = self.schema.field(column).type, [one for _, _, one in self._groups]
+        data_type = data_type.value_type if pa.types.is_dictionary(data_type) else data_type
+        leaf = self._paths.index([column]) if [column] in self._paths else None
+        found = [None if leaf is None else group.column(leaf).statistics for group in groups]
+        nulls = np.array([one.null_count if one and one.has_null_count else -1 for one in found])
+
+        def ends(name: str) -> pa.Array:
+            with contextlib.suppress(ValueError, OverflowError, pa.ArrowException):
+                listed = [getattr(one, name) if one and one.has_min_max else None for one in found]
+                return pa.array(listed, data_type, from_pandas=True)
+            return pa.nulls(len(found), data_type)
+
+        has_values = nulls != [group.num_rows for group in groups]
+        return Bounds(
+            ends("min"), ends("max"), has_values, nulls != 0, pa.types.is_floating(data_type)
+        )
 
     def decoded_sizes(self, columns: Sequence[str]) -> list[int]:
         """Estimate the bytes of some columns in each row group that has rows."""

@@ -1,7 +1,8 @@
-"""A table of labels whose rows each name a Parquet file that holds one sample."""
+"""A table of labels whose rows each name a file that holds one sample: Parquet, or any bytes."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -11,32 +12,43 @@ import pyarrow as pa
 
 from sparktfrecord.arguments import names, quoted, require_known
 from sparktfrecord.codec.buffers import allocate_huge, list_array, offsets_from_lengths
-from sparktfrecord.errors import ArgumentError, DataLossError, RecordError, SchemaError
+from sparktfrecord.errors import (
+    ArgumentError,
+    DataLossError,
+    RecordError,
+    SchemaError,
+    TFRecordError,
+)
 from sparktfrecord.files.locations import Location
 from sparktfrecord.files.splits import Split
 from sparktfrecord.files.uris import PathLike, Resolver
 from sparktfrecord.files.versions import Version, identity
 from sparktfrecord.schema.layout import Column, Layout
 from sparktfrecord.schema.profile import Description
+from sparktfrecord.schema.tensors import Shape
+from sparktfrecord.sources.conditions import Condition
+from sparktfrecord.sources.filtered import filtered
 from sparktfrecord.sources.memory import as_batches
+from sparktfrecord.sources.opening import Reading
 from sparktfrecord.sources.parquet import (
     FoundColumns,
     ParquetSource,
     conformed,
     keeps_doubles,
-    open_parquet,
 )
 from sparktfrecord.sources.parquet_file import open_parquet_file
-from sparktfrecord.sources.source import BATCH_BYTES, Batches, Shape, Source
-from sparktfrecord.tfrecord.listing import list_shards
-from sparktfrecord.threads import for_each
+from sparktfrecord.sources.source import BATCH_BYTES, Batches, Source
+from sparktfrecord.threads import for_each, prefetched_map
 
 _SAMPLES_MEASURED = 8
 
 
 @dataclass
 class SampleFiles:
-    """Loads samples: for each file, its rows in order, each with a value from every column."""
+    """Loads samples: for each file, its rows in order, each with a value from every column.
+
+    With no `columns`, a sample is its file's bytes.
+    """
 
     root: Location
     columns: tuple[str, ...]
@@ -55,7 +67,14 @@ class SampleFiles:
                 self._rows[name] = parquet.rows
         return self._rows[name]
 
+    @property
+    def type(self) -> pa.DataType:
+        return pa.list_(pa.from_numpy_dtype(self.dtype)) if self.columns else pa.binary()
+
     def load(self, file_names: Sequence[str]) -> pa.Array:
+        if not self.columns:
+            files = list(map(self.locate, file_names))
+            return pa.array(for_each(Location.read_bytes, files, self.root.is_local), pa.binary())
         offsets = offsets_from_lengths(np.array([self.rows(name) for name in file_names], np.int64))
         values = allocate_huge(int(offsets[-1]) * len(self.columns), self.dtype)
         rows = values.reshape(-1, len(self.columns))
@@ -121,10 +140,11 @@ class SampleFileSource(ParquetSource):
 
     def prepared(self, columns: Sequence[str], shaped: Mapping[str, Shape]) -> Source:
         shape = shaped.get(self.file_column) or (None, len(self.files.columns))
+        shape = shape if self.files.columns else ()
         shaping = replace(
             self, files=replace(self.files, shape=shape), shapes={self.file_column: shape}
         )
-        samples = Column(self.file_column, pa.list_(pa.from_numpy_dtype(self.files.dtype)))
+        samples = Column(self.file_column, self.files.type, shape=shape)
         source = super(SampleFileSource, shaping).prepared(columns, shaped)
         return source.retyped(lambda column: samples if column.name == samples.name else column)
 
@@ -138,6 +158,23 @@ class SampleFileSource(ParquetSource):
             return block
         samples = self.files.load(block[position].to_pylist())
         return block.set_column(position, self.file_column, samples)
+
+    def completed_batches(self, batches: Batches) -> Batches:
+        """Load a few samples at a time, on several threads."""
+        rows = max(1, int(BATCH_BYTES // max(1, self.row_bytes)))
+        parts = (
+            pa.table(one[at : at + rows]) for one in batches for at in range(0, len(one), rows)
+        )
+        with closing(prefetched_map(self.completed, parts, pa.cpu_count())) as tables:
+            for table in tables:
+                yield from table.to_batches()
+
+    def place_of(self, column: str, content: bytes, splits: Sequence[Split]) -> str | None:
+        if column != self.file_column:
+            return super().place_of(column, content, splits)
+        files = map(self.files.locate, self.labels[column].to_pylist())
+        alike = (file for file in files if file.info().size == len(content))
+        return next((str(file) for file in alike if file.read_bytes() == content), None)
 
     def lengths(self, batch: pa.RecordBatch, column: str) -> np.ndarray:
         if column != self.file_column:
@@ -159,41 +196,59 @@ class SampleFileSource(ParquetSource):
         return [self.files.columns, rows, for_each(version, files, self.files.root.is_local)]
 
 
-def open_parquet_input(
-    path: Any,
+def open_samples(
+    labels: Any,
+    reading: Reading,
     doubles: str,
-    file_column: str | None,
+    file_column: str,
     file_values: str | Iterable[str] | None,
     file_root: PathLike | None,
 ) -> Source:
-    """Open what `parquet_batches()` is given: Parquet files, or a table of labels."""
-    if file_column is None:
-        if file_values is not None or file_root is not None:
-            raise ArgumentError("`file_values` and `file_root` need `file_column`.")
-        return open_parquet(list_shards(Resolver().all(path)), doubles)
-    labels, folder = _load_labels(path)
-    require_known("file_column", [file_column], labels.schema.names)
-    if not (columns := names("file_values", file_values)):
-        raise ArgumentError('`file_values` must name the columns to load, such as "x", "y", "z".')
-    root = folder if file_root is None else Resolver().one(file_root)
-    found, is_exact = FoundColumns([(labels.schema, root)]), keeps_doubles(doubles)
+    """`labels` is a table in memory, or its Parquet, CSV or JSON Lines files."""
+    table, folder, refusals = _load_labels(labels, reading)
+    require_known("file_column", [file_column], table.schema.names)
+    table = table.set_column(
+        table.schema.get_field_index(file_column), file_column, table[file_column].cast(pa.string())
+    )
+    root = folder if file_root is None else reading.resolver.one(file_root)
+    found, is_exact = FoundColumns([(table.schema, root)]), keeps_doubles(doubles)
     return SampleFileSource(
-        description=Description(Layout(tuple(found.columns.values())), {}, len(labels)),
-        splits=[Split(root, 0, 0, rows=len(labels))],
+        description=Description(Layout(tuple(found.columns.values())), {}, len(table)),
+        splits=[Split(root, 0, 0, rows=len(table))],
         keeps_doubles=is_exact,
-        refusals=found.refusals,
-        labels=labels,
-        files=SampleFiles(root, columns, np.float64 if is_exact else np.float32),
+        refusals={**found.refusals, **refusals},
+        labels=table,
+        files=SampleFiles(
+            root, names("file_values", file_values), np.float64 if is_exact else np.float32
+        ),
         file_column=file_column,
     )
 
 
-def _load_labels(labels: Any) -> tuple[pa.Table, Location]:
-    """Return the table, and the folder that its relative file names start from."""
-    if not isinstance(labels, str | os.PathLike):
+def _load_labels(
+    labels: Any, reading: Reading
+) -> tuple[pa.Table, Location, Mapping[str, TFRecordError]]:
+    """Return the table, the folder that its file names start from, and its unusable columns."""
+    is_several = isinstance(labels, list | tuple) and labels
+    if not isinstance(first := labels[0] if is_several else labels, str | os.PathLike):
+        if reading.schema is not None or reading.split is not None or reading.skips_damage:
+            raise ArgumentError(
+                "`schema`, `split` and `on_error` apply only to files, not to a table in memory."
+            )
         schema, batches, _ = as_batches(labels)
-        return pa.Table.from_batches(batches, schema), Resolver().one(".")
-    location = Resolver().one(labels)
-    source = open_parquet(list_shards([location]))
-    source = source.select(source.schema.names)
-    return pa.Table.from_batches(source.stream(), source.schema), location.parent
+        if reading.filter is not None:
+            holds = Condition("filter", reading.filter, schema).holds
+            batches = (batch.filter(holds(batch)) for batch in batches)
+        return pa.Table.from_batches(batches, schema), reading.resolver.one("."), {}
+    source = reading.unfiltered(reading.listing(labels, None))
+    refusals, kept = getattr(source, "refusals", {}), filtered(source, reading.filter)
+    kept = kept.select([name for name in source.schema.names if name not in refusals])
+    table = pa.Table.from_batches(kept.stream(), kept.schema)
+    for name in refusals:
+        table = table.append_column(name, pa.nulls(len(table)))
+    return table, reading.resolver.one(first).parent, refusals
+
+
+def refuse_sample_options(*given: object) -> None:
+    if any(one is not None for one in given):
+        raise ArgumentError("`file_values` and `file_root` need `file_column`.")

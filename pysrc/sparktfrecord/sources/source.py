@@ -1,5 +1,6 @@
 """The one interface to rows in files. Reading, training, scoring, Spark and Beam all use it."""
 
+import contextlib
 from abc import ABC, abstractmethod
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -12,7 +13,9 @@ import pyarrow.compute as pc
 
 from sparktfrecord.codec.batches import first_rows
 from sparktfrecord.codec.buffers import offsets_from_lengths
+from sparktfrecord.codec.flatten import flatten
 from sparktfrecord.errors import (
+    ContentError,
     DataLossError,
     LimitError,
     ModelInputError,
@@ -23,10 +26,10 @@ from sparktfrecord.files.splits import Split, divide
 from sparktfrecord.files.versions import identity
 from sparktfrecord.schema.layout import Column
 from sparktfrecord.schema.profile import Description
+from sparktfrecord.schema.tensors import Shape
 from sparktfrecord.threads import Workers
 
 Batches = Iterator[pa.RecordBatch]
-Shape = tuple[int | None, ...]
 # Gives the file of a batch's row, and the row's position there, from 1.
 Locate = Callable[[int], tuple[str, int]]
 # Takes a bad row's file, its position, and what is wrong with it.
@@ -61,9 +64,11 @@ class Source(ABC):
     def read(self, splits: Sequence[Split], batch_bytes: int = BATCH_BYTES) -> Batches:
         """Yield the rows of some splits, in batches of about `batch_bytes`."""
 
-    def stream(self, n_max: int | None = None) -> Batches:
-        """Yield all the rows, or the first `n_max`."""
-        return first_rows(self.read(self.splits), n_max)
+    def stream(
+        self, n_max: int | None = None, change: Callable[[Batches], Batches] = iter
+    ) -> Batches:
+        """Yield all the rows, or the first `n_max` of those that `change` makes of them."""
+        return first_rows(change(self.read(self.splits)), n_max)
 
     def map_tasks(
         self, function: Callable[[Batches], Result], workers: Workers, task_bytes: int
@@ -80,6 +85,27 @@ class Source(ABC):
             first = split.first_row + 1
             for batch in self.read([split]):
                 yield batch, in_file(str(split.location), range(first, first := first + len(batch)))
+
+    @contextlib.contextmanager
+    def naming_records(self, splits: Sequence[Split] | None = None) -> Iterator[None]:
+        """Say where a value lies that cannot be decoded. Shuffled rows no longer know."""
+        try:
+            yield
+        except ContentError as error:
+            if place := self.place_of(error.column, error.content, splits or self.splits):
+                raise RecordError(f"Cannot read {place}: {error}") from None
+            raise
+
+    def place_of(self, column: str, content: bytes, splits: Sequence[Split]) -> str | None:
+        source = self.select([column])
+        (own,) = source.description.layout.columns
+        for batch, locate in source.read_located(splits, lambda *_: None):
+            for leaf in flatten(batch.column(column), own, may_split=False):
+                if leaf.values.type in (pa.binary(), pa.string()):
+                    at = pc.index(leaf.values.view(pa.binary()), content).as_py()
+                    if at >= 0:
+                        return "{}, record {}".format(*locate(leaf.row_of(at)))
+        return None
 
     @property
     def schema(self) -> pa.Schema:
@@ -162,6 +188,9 @@ class Source(ABC):
     def completed(self, block: pa.Table) -> pa.Table:
         """Load what is best loaded after shuffling."""
         return block
+
+    def completed_batches(self, batches: Batches) -> Batches:
+        return batches
 
     def lengths(self, batch: pa.RecordBatch, column: str) -> np.ndarray:
         return np.asarray(pc.list_value_length(batch[column]).fill_null(0))

@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from sparktfrecord.arguments import quoted
 from sparktfrecord.errors import LimitError, RecordError
+from sparktfrecord.files.locations import Location
 from sparktfrecord.files.splits import Split
 from sparktfrecord.files.versions import unchanged
 from sparktfrecord.limits import MAX_NESTING, MAX_RECORD_BYTES
@@ -32,17 +33,29 @@ from sparktfrecord.sources.source import (
 )
 from sparktfrecord.sources.tfrecord import located_runs
 from sparktfrecord.tfrecord.compression import GZIP
-from sparktfrecord.tfrecord.listing import Shard, splits_of
+from sparktfrecord.tfrecord.shards import Shard, splits_of
 
 _LINES_AT_ONCE = 4096
 _MAX_LINE = MAX_RECORD_BYTES // 4
 
 Texts = tuple[list[bytes], Locate]
-_TOO_DEEP = f"The JSON nests deeper than {MAX_NESTING} levels."
+TOO_DEEP = f"The JSON nests deeper than {MAX_NESTING} levels."
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class TextSource(Source):
+class LineSource(Source):
+    """Text, whose rows can each fail by themselves."""
+
+    def read(self, splits: Sequence[Split], batch_bytes: int = BATCH_BYTES) -> Batches:
+        return (batch for batch, _ in self.read_located(splits, stop))
+
+
+def stop(file: str, position: int, reason: str) -> None:
+    raise RecordError(f"Cannot read {file}, record {position}: {reason}")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class TextSource(LineSource):
     # Whether the texts are the payloads of TFRecord files, and not lines.
     is_framed: bool
     # Whether the one column has each text as it is.
@@ -53,12 +66,6 @@ class TextSource(Source):
     bare_name: str | None
     # Whether members must have their columns' types. If not, each column is a flat array.
     is_typed: bool = False
-
-    def read(self, splits: Sequence[Split], batch_bytes: int = BATCH_BYTES) -> Batches:
-        def stop(file: str, position: int, reason: str) -> None:
-            raise RecordError(f"Cannot read {file}, record {position}: {reason}")
-
-        return (batch for batch, _ in self.read_located(splits, stop))
 
     def read_located(
         self, splits: Sequence[Split], reject: Reject
@@ -123,26 +130,30 @@ def first_objects(shards: list[Shard], is_framed: bool, records: int) -> list[di
 
 def _texts(splits: Sequence[Split], is_framed: bool, reject: Reject) -> Iterator[Texts]:
     if not is_framed:
-        return chain.from_iterable(_lines(split) for split in splits if split.start == 0)
+        return chain.from_iterable(lines_of(split) for split in splits if split.start == 0)
     runs = located_runs(splits, reject)
     return ((run.records.payloads().to_pylist(), locate) for run, locate in runs)
 
 
-def _lines(split: Split) -> Iterator[Texts]:
+def unpacked(file: pa.NativeFile) -> pa.NativeFile:
+    compression = GZIP if file.size() > 2 and file.read_at(2, 0) == b"\x1f\x8b" else None
+    file.seek(0)
+    return pa.input_stream(file, compression)
+
+
+@contextlib.contextmanager
+def opened_text(location: Location) -> Iterator[io.TextIOWrapper]:
+    """Bytes that are not UTF-8 pass through, to fail their own record and no other."""
+    with location.explained("read"), location.open() as file:
+        yield io.TextIOWrapper(io.BufferedReader(unpacked(file)), "utf-8-sig", "surrogateescape")
+
+
+def lines_of(split: Split) -> Iterator[Texts]:
     """Yield a file's lines that are not blank."""
     source = str(split.location)
     positions: list[int] = []
     texts: list[bytes] = []
-    with (
-        split.location.explained("read"),
-        split.location.open() as file,
-        unchanged(split.location, split.version) as check,
-    ):
-        compression = GZIP if file.size() > 2 and file.read_at(2, 0) == b"\x1f\x8b" else None
-        file.seek(0)
-        stream = io.BufferedReader(pa.input_stream(file, compression))
-        # Bytes that are not UTF-8 pass through, to fail their own record and no other.
-        text = io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape")
+    with opened_text(split.location) as text, unchanged(split.location, split.version) as check:
         size = 0
         for number, line in enumerate(iter(partial(text.readline, _MAX_LINE), ""), 1):
             if len(line) == _MAX_LINE:
@@ -169,7 +180,7 @@ def parse_instance(text: bytes) -> Any:
     except (ValueError, binascii.Error, TypeError) as error:
         raise RecordError(f"It is not valid UTF-8 JSON: {error}.") from None
     except RecursionError:
-        raise RecordError(_TOO_DEEP) from None
+        raise RecordError(TOO_DEEP) from None
 
 
 def _decode_b64(members: dict[str, Any]) -> Any:

@@ -1,28 +1,24 @@
 """TFRecord files as a source."""
 
-import os
 import sys
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from sparktfrecord.arguments import choice, names
 from sparktfrecord.codec.batches import first_rows
 from sparktfrecord.codec.decoder import Decoder
 from sparktfrecord.codec.records import BadRecord
 from sparktfrecord.errors import RecordError, TFRecordWarning
 from sparktfrecord.files.partitions import FolderColumns
-from sparktfrecord.files.splits import Split
-from sparktfrecord.files.uris import Paths, Resolver
+from sparktfrecord.files.splits import Split, threads_for
 from sparktfrecord.limits import MAX_FACTOR_LEVELS
-from sparktfrecord.schema.given import given_columns
-from sparktfrecord.schema.layout import BYTE_ARRAY, Column, Kind, check_record_type
+from sparktfrecord.schema.layout import BYTE_ARRAY, Column, Kind
+from sparktfrecord.schema.tensors import Shape
 from sparktfrecord.schema.types import is_wide_number, map_scalars
 from sparktfrecord.sources.source import (
     BATCH_BYTES,
@@ -30,20 +26,19 @@ from sparktfrecord.sources.source import (
     Locate,
     Reject,
     Result,
-    Shape,
     Source,
     in_file,
     in_parts,
     isolating,
 )
 from sparktfrecord.sources.tfrecord_types import Inference, TypeFinder
-from sparktfrecord.tfrecord.listing import Shard, list_shards, splits_of
+from sparktfrecord.tfrecord.listing import Listing
 from sparktfrecord.tfrecord.record_reader import read_runs
 from sparktfrecord.tfrecord.runs import Run, Skipped
 from sparktfrecord.tfrecord.scan import scan
+from sparktfrecord.tfrecord.shards import Shard, splits_of
 from sparktfrecord.threads import Workers
 
-_SCHEMA_FILE_SUFFIXES = (".pbtxt", ".pb", ".txtpb", ".binpb", ".textproto", ".txt")
 # A guess for compressed files, which only sets how many rows are handled at once.
 _COMPRESSION_RATIO = 3
 
@@ -84,9 +79,11 @@ class TFRecordSource(Source):
                 batches = self._decoded(decoder, run, 0, len(run.records), unsound)
             yield from batches
 
-    def stream(self, n_max: int | None = None) -> Batches:
+    def stream(
+        self, n_max: int | None = None, change: Callable[[Batches], Batches] = iter
+    ) -> Batches:
         skipped = Skipped()
-        yield from first_rows(self.read(self.splits, skipped=skipped), n_max)
+        yield from first_rows(change(self.read(self.splits, skipped=skipped)), n_max)
         skipped.report()
 
     def map_tasks(
@@ -142,6 +139,8 @@ class TFRecordSource(Source):
 
     def prepared(self, columns: Sequence[str], shaped: Mapping[str, Shape]) -> Source:
         source, description = self.select(columns), self.description
+        if self.skips_damage:
+            return replace(source, splits=self._sound_splits())
         if uncounted := [shard for shard in self.shards if shard.records is None]:
             scan(uncounted, None, BYTE_ARRAY, (), skip_damage=False)
             source = replace(source, splits=splits_of(self.shards))
@@ -151,6 +150,23 @@ class TFRecordSource(Source):
         features = {feature.name for feature in source.description.layout.features}
         return replace(source, with_gaps=frozenset(features.intersection(gaps)))
 
+    def _sound_splits(self) -> list[Split]:
+        """Count the rows that each split gives, and warn of the rest."""
+        rows, skipped = self.select([]), Skipped()
+
+        def count(split: Split) -> tuple[int, Skipped]:
+            own = Skipped()
+            return sum(map(len, rows.read([split], skipped=own))), own
+
+        counts = threads_for(self.splits).map(count, self.splits)
+        for _, own in counts:
+            skipped.add(own)
+        skipped.report()
+        return [
+            replace(split, rows=found)
+            for split, (found, _) in zip(self.splits, counts, strict=True)
+        ]
+
     def for_tensors(self) -> Source:
         in_folders = self.description.layout.partition_by
         return self.retyped(lambda one: one if one.name in in_folders else _as_on_wire(one))
@@ -158,51 +174,36 @@ class TFRecordSource(Source):
     @property
     def row_bytes(self) -> float:
         size = sum(
-            shard.size * (_COMPRESSION_RATIO if shard.location.name.endswith(".gz") else 1)
+            (shard.contents and shard.contents.unpacked)
+            or shard.size * (_COMPRESSION_RATIO if shard.location.name.endswith(".gz") else 1)
             for shard in self.shards
         )
         return size / max(1, self.rows)
 
 
-def open_tfrecord(
-    path: Paths,
-    schema: Any = None,
-    record_type: str | None = None,
-    columns: str | Iterable[str] | None = None,
-    on_error: str = "stop",
-    resolver: Resolver | None = None,
-) -> TFRecordSource:
-    shards = list_shards((resolver or Resolver()).all(path))
-    return open_shards(shards, schema, record_type, columns, on_error, resolver)
-
-
 def open_shards(
-    shards: list[Shard],
-    schema: Any = None,
+    listing: Listing,
+    given: tuple[Column, ...] | None = None,
     record_type: str | None = None,
-    columns: str | Iterable[str] | None = None,
-    on_error: str = "stop",
-    resolver: Resolver | None = None,
+    columns: tuple[str, ...] | None = None,
+    skips_damage: bool = False,
     workers: Workers | None = None,
     inference: Inference = "strict",
 ) -> TFRecordSource:
-    skips_damage = choice("on_error", on_error, ("stop", "skip"), {"error": "stop"}) == "skip"
-    record_type = record_type and check_record_type(record_type)
-    wanted = None if columns is None else names("columns", columns)
-    given = None if schema is None else given_columns(_load_if_file(schema, resolver or Resolver()))
+    """Where types are inferred, only those of `columns` are."""
+    shards = listing.shards
     if not skips_damage:
         require_whole(shards)
     if not given and record_type != BYTE_ARRAY:
         require_manifests(shards, skips_damage)
-    finder = TypeFinder(shards, record_type, wanted, skips_damage, workers, inference)
-    source = TFRecordSource(
+    finder = TypeFinder(listing, record_type, columns, skips_damage, workers, inference)
+    return TFRecordSource(
         description=finder.with_partitions(finder.given(given) if given else finder.found(), given),
         splits=splits_of(shards),
         shards=shards,
         skips_damage=skips_damage,
         skipped=finder.skipped,
     )
-    return source if wanted is None else source.select(wanted)
 
 
 def require_whole(shards: list[Shard]) -> None:
@@ -252,15 +253,3 @@ def _as_on_wire(column: Column) -> Column:
         return pa.float32() if kind == Kind.FLOAT else pa.int64()
 
     return replace(column, type=map_scalars(column.type, wire_type))
-
-
-def _load_if_file(schema: Any, resolver: Resolver) -> Any:
-    if isinstance(schema, os.PathLike) or (
-        isinstance(schema, str)
-        and (schema.lower().endswith(_SCHEMA_FILE_SUFFIXES) or os.path.isfile(schema))  # noqa: PTH113
-    ):
-        from sparktfrecord.schema.metadata import load_metadata
-
-        location = resolver.one(schema)
-        return load_metadata(location.read_bytes(), str(location))
-    return schema

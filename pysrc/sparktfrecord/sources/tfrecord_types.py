@@ -9,6 +9,9 @@ import pyarrow as pa
 from sparktfrecord.arguments import quoted
 from sparktfrecord.codec.parser import NOT_AN_EXAMPLE
 from sparktfrecord.errors import RecordError, SchemaError, TFRecordWarning
+from sparktfrecord.files import subsets
+from sparktfrecord.files.formats import TFRECORD
+from sparktfrecord.files.locations import Location
 from sparktfrecord.files.partitions import infer_type
 from sparktfrecord.schema.given import stored_like
 from sparktfrecord.schema.inference import infer
@@ -22,30 +25,47 @@ from sparktfrecord.schema.layout import (
 )
 from sparktfrecord.schema.merge import add_inferred, columns_at_odds, merge_written
 from sparktfrecord.schema.profile import Description, Profile
-from sparktfrecord.tfrecord.listing import Shard, written_descriptions
+from sparktfrecord.schema.tfds import Declared, declared_features
+from sparktfrecord.tfrecord.listing import TFDS_FEATURES, Listing
 from sparktfrecord.tfrecord.runs import Skipped
 from sparktfrecord.tfrecord.scan import lenient_survey, scan
+from sparktfrecord.tfrecord.shards import Shard, written_descriptions
+from sparktfrecord.tfrecord.side_files import require_format
 from sparktfrecord.threads import Workers
 
 # Whether two kinds under one key are an error ("strict"), or the first one stands. A "sample" is
 # lenient too, and looks only at the first records.
 Inference = Literal["strict", "lenient", "sample"]
+# A count that no data set has, so that no feature passes for complete or for having gaps.
+_UNCOUNTED = -1
+
+
+class _InAnyCase(frozenset[str]):
+    """A filter may spell a column's name otherwise."""
+
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(str(name).lower())
 
 
 class TypeFinder:
     def __init__(
         self,
-        shards: list[Shard],
+        listing: Listing,
         record_type: str | None,
         wanted: tuple[str, ...] | None,
         skips_damage: bool,
         workers: Workers | None,
         inference: Inference,
     ) -> None:
-        self._shards, self._wanted, self._inference = shards, wanted, inference
+        """Pruned shards have a say only through their names and manifests."""
+        self._listed = listing.shards + listing.pruned + listing.other_subsets
+        self._chosen = listing.shards
+        self._shards = shards = listing.shards + listing.other_subsets or listing.pruned[:1]
+        self._has_subset_column = listing.has_subset_column
+        self._wanted, self._inference = wanted, inference
         self._skips_damage, self._workers = skips_damage, workers
         self.skipped: Skipped | None = None
-        parts = written_descriptions(shards)
+        parts = written_descriptions(self._listed)
         # A manifest says nothing of records that are asked for in their other form.
         self._all_written = [description for _, description in parts]
         usable = [
@@ -83,9 +103,9 @@ class TypeFinder:
             return Description(Layout((Column(name, pa.binary()),), BYTE_ARRAY), {}, 0)
         if written and not self._undescribed:
             return written
-        inferred = self._infer(self._undescribed)
         if not written:
-            return inferred
+            return self._declared_or_inferred()
+        inferred = self._infer(self._undescribed)
         for name in set(written.layout.partition_by) & set(inferred.layout.schema.names):
             for shard in self._undescribed:
                 if name not in shard.partition:
@@ -96,6 +116,29 @@ class TypeFinder:
         if at_odds := columns_at_odds(written, inferred):
             return self._without_types(written, at_odds)
         return add_inferred(written, inferred)
+
+    def known(self, given: tuple[Column, ...] | None) -> Layout:
+        """Return the columns whose types are certain before any file is opened."""
+        is_certain = self._written and not self._undescribed
+        nothing = Description(Layout(()), {}, 0)
+        description = self.given(given) if given else self.found() if is_certain else nothing
+        return self.with_partitions(description, given).layout
+
+    def _declared_or_inferred(self) -> Description:
+        if not all(shard.is_tfds for shard in self._shards):
+            return self._infer(self._shards)
+        folders = dict.fromkeys(shard.location.parent for shard in self._shards)
+        (declared, profiles), *others = map(_tfds_features, folders)
+        if any(other != (declared, profiles) for other in others):
+            raise SchemaError(
+                f"The {TFDS_FEATURES} files of {quoted(list(map(str, folders)))} differ. Read "
+                "those folders apart, or give `schema`."
+            )
+        found = (
+            Description(Layout(()), {}, 0) if declared.is_complete else self._infer(self._shards)
+        )
+        columns = {column.name: column for column in (*found.layout.columns, *declared.columns)}
+        return Description(Layout(tuple(columns.values())), found.profiles | profiles, _UNCOUNTED)
 
     def _without_types(self, written: Description, at_odds: list[Column]) -> Description:
         """Read some written columns as the plain features that all the files agree on."""
@@ -131,13 +174,20 @@ class TypeFinder:
         only = None
         if self._wanted is not None:
             typed = self._written.layout.columns if self._written else ()
-            only = {*self._wanted, *(k for c in typed if c.name in self._wanted for k in c.keys)}
-        found = scan(shards, self._workers, self._record_type, only, self._skips_damage)
-        if found.skipped.records and not found.survey.records and not self._written:
+            keys = (key for column in typed if column.name in self._wanted for key in column.keys)
+            only = _InAnyCase(name.lower() for name in (*self._wanted, *keys))
+        chosen = set(map(id, self._chosen))
+        own = [shard for shard in shards if id(shard) in chosen]
+        found = scan(own, self._workers, self._record_type, only, self._skips_damage)
+        if found.skipped.place and not found.survey.records and not self._written:
+            require_format(found.skipped.place.split.location, TFRECORD)
             hint = NOT_AN_EXAMPLE if found.skipped.began_with_foreign_record else "check the path."
             raise RecordError(f"No record is sound, starting with {found.skipped.place}: {hint}")
-        if len(shards) == len(self._shards):
+        if len(own) == len(self._chosen) == len(self._listed):
             self.skipped = found.skipped
+        # Damage in files that will not be read is no reason to stop.
+        if others := [shard for shard in shards if id(shard) not in chosen]:
+            found.survey.add(scan(others, self._workers, self._record_type, only, True).survey)
         return infer(found.survey)
 
     def with_partitions(
@@ -150,7 +200,9 @@ class TypeFinder:
             for source in self._all_written + ([] if given else [description])
             for column in source.layout.stored_columns
         }
-        in_folders = dict.fromkeys(name for shard in self._shards for name in shard.partition)
+        in_folders = dict.fromkeys(name for shard in self._listed for name in shard.partition)
+        if self._has_subset_column and subsets.COLUMN in in_records:
+            raise subset_column_taken()
         partition_by = [*layout.partition_by]
         partition_by += [
             name for name in in_folders if name not in in_records and name not in partition_by
@@ -169,4 +221,28 @@ class TypeFinder:
         return replace(description, layout=layout)
 
     def _folder_type(self, name: str) -> pa.DataType:
-        return infer_type([shard.partition.get(name) for shard in self._shards])
+        return infer_type([shard.partition.get(name) for shard in self._listed])
+
+
+def subset_column_taken() -> SchemaError:
+    return SchemaError(
+        f'The data has a column "{subsets.COLUMN}" of its own, so split = "all" cannot add one. '
+        "Give `split` the names of all the splits instead."
+    )
+
+
+def _tfds_features(folder: Location) -> tuple[Declared, dict[str, Profile]]:
+    """A class label's names are its profile's levels."""
+    try:
+        declared = declared_features((folder / TFDS_FEATURES).read_bytes())
+        files = {name: folder / file for name, file in declared.name_files.items()}
+        texts = {name: file.read_bytes().decode() for name, file in files.items() if file.exists()}
+    except ValueError:
+        raise SchemaError(
+            f"{folder / TFDS_FEATURES} is not as TFDS writes it, or a file of class names is not. "
+            "Restore it, or give `schema`."
+        ) from None
+    names = {
+        name: list(filter(None, map(str.strip, text.split("\n")))) for name, text in texts.items()
+    }
+    return declared, {name: Profile(levels=levels) for name, levels in names.items()}

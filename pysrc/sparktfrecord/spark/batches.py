@@ -18,9 +18,10 @@ from sparktfrecord.features.options import Names
 from sparktfrecord.files.locations import Location
 from sparktfrecord.files.uris import PathLike
 from sparktfrecord.schema.spark_types import lenient_schema_from_spark
+from sparktfrecord.schema.tensors import Shape
 from sparktfrecord.sources.conditions import Condition
-from sparktfrecord.sources.source import Shape, Source
-from sparktfrecord.sources.tfrecord import open_tfrecord
+from sparktfrecord.sources.opening import open_tfrecord
+from sparktfrecord.sources.source import Source
 from sparktfrecord.spark.failures import short_errors
 from sparktfrecord.spark.session import backquoted, runs_on_driver
 from sparktfrecord.spark.settings import spark_resolver
@@ -68,7 +69,9 @@ def spark_batches(
 class SparkTable:
     """Each one writes a cache of its own, so none can be stale."""
 
-    paths = None
+    paths = row_filter = None
+    choice = ""
+    added_columns: tuple[str, ...] = ()
 
     def __init__(
         self, table: DataFrame, cache_dir: PathLike | None, doubles: Doubles, progress: bool | None

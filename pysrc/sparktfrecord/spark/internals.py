@@ -1,13 +1,20 @@
 """Every use of PySpark's private names, so that a new Spark has one file to be checked against."""
 
+import importlib
 import json
+from collections.abc import Iterator
+from functools import partial
 from typing import Any, cast
 
+import pyarrow as pa
 import pyspark
 from py4j.clientserver import ClientServer, JavaParameters, PythonParameters
 from py4j.java_gateway import GatewayParameters, JavaGateway, JavaObject, java_import
 from pyspark import SparkConf, SparkContext, SparkFiles
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.rdd import PythonEvalType
+from pyspark.sql import DataFrame, SparkSession, functions
+from pyspark.sql.types import DataType
+from pyspark.sql.utils import is_remote
 
 from sparktfrecord.spark.versions import release
 from sparktfrecord.threads import in_background
@@ -70,6 +77,37 @@ def with_settings(table: DataFrame, settings: dict[str, str]) -> DataFrame:
     for name, value in settings.items():
         copy.conf().set(name, value)
     return table_of_plan(spark, table._jdf.queryExecution().analyzed(), copy)
+
+
+def has_arrow_functions() -> bool:
+    return hasattr(functions, "arrow_udf")
+
+
+def arrow_function(function: Any, result_type: DataType, is_iterator: bool = False) -> Any:
+    """Make a column function of one on Arrow arrays, or on an iterator over tuples of them.
+
+    Before Spark 4.1 it must be the latter.
+    """
+    kinds: Any = PythonEvalType
+    if not has_arrow_functions():
+        function, kind = partial(_by_way_of_pandas, function), kinds.SQL_SCALAR_PANDAS_ITER_UDF
+    else:
+        kind = kinds.SQL_SCALAR_ARROW_ITER_UDF if is_iterator else kinds.SQL_SCALAR_ARROW_UDF
+    create: Any = importlib.import_module(f"pyspark.sql.{'connect.' * is_remote()}udf")
+    return create.UserDefinedFunction(function, result_type, "read_tfrecord", kind)
+
+
+def _by_way_of_pandas(function: Any, calls: Iterator[tuple[Any, ...]]) -> Iterator[Any]:
+    import pandas as pd
+
+    class Unconverted(pd.Series):
+        """PySpark would make Python objects of the values, which are as Spark takes them."""
+
+        def apply(self, *arguments: Any, **options: Any) -> Any:
+            return self
+
+    for result in function(tuple(map(pa.array, arguments)) for arguments in calls):
+        yield Unconverted(pd.arrays.ArrowExtensionArray(result))
 
 
 def hadoop_settings(spark: SparkSession, pattern: str) -> dict[str, str]:

@@ -140,14 +140,18 @@ class SparkWorkers(Workers):
         return [stage for stage in map(tracker.getStageInfo, numbers) if stage]
 
 
-def task_numbers(spark: SparkSession, count: int, task_bytes: int = 0) -> DataFrame:
+def task_numbers(
+    spark: SparkSession, count: int, task_bytes: int = 0, row_bytes: int = _PADDED_ROW_BYTES
+) -> DataFrame:
     """Return a table with a row in each of `count` partitions, which starts with its number.
 
     Spark takes what Python makes of a table to be as large as that table, and broadcasts what
     seems small. So each partition is made to seem `task_bytes` large: by rows that a filter
     drops, which the planner counts all the same, and by null columns, which it takes to be full.
+    Where those will be pruned, `row_bytes` says what it counts instead.
     """
-    shift = min(_MAX_PADDING_SHIFT, (task_bytes // _PADDED_ROW_BYTES).bit_length())
+    most = _MAX_PADDING_SHIFT + 2 * (row_bytes < _PADDED_ROW_BYTES)
+    shift = min(most, (task_bytes // row_bytes).bit_length())
     if count * task_bytes < _SMALL_TABLE_BYTES:
         return spark.range(0, count, 1, max(1, count))
     return spark.sql(

@@ -1,44 +1,32 @@
 """`spark_read_tfrecord()`."""
 
-import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from fnmatch import fnmatchcase
-from functools import partial
 from typing import Any
 
-import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql.types import StructType
 
-from sparktfrecord.codec.batches import rebatch
-from sparktfrecord.errors import PathError, SchemaError
-from sparktfrecord.files.globs import spelled_out
-from sparktfrecord.files.splits import Split
-from sparktfrecord.files.uris import Paths, Resolver
-from sparktfrecord.schema.layout import Column
-from sparktfrecord.schema.spark_types import nearest_spark_type, schema_to_spark
-from sparktfrecord.sources.source import BATCH_BYTES
+from sparktfrecord.arguments import count
+from sparktfrecord.files.uris import Paths
+from sparktfrecord.sources.filtered import filtered
+from sparktfrecord.sources.opening import Reading
+from sparktfrecord.sources.pruning import filter_columns
 from sparktfrecord.sources.tfrecord import (
     TFRecordSource,
-    open_shards,
 )
 from sparktfrecord.spark.failures import short_errors
-from sparktfrecord.spark.jobs import SparkWorkers, after_task, numbers_in, task_numbers
+from sparktfrecord.spark.jobs import SparkWorkers
+from sparktfrecord.spark.rows import SparkRows, as_spark_reads, open_for_spark
+from sparktfrecord.spark.scan_functions import MAX_DEFLATE_RATIO
+from sparktfrecord.spark.scan_tables import scan_table
 from sparktfrecord.spark.session import backquoted, prepare
 from sparktfrecord.spark.settings import (
-    IGNORES_CORRUPT_FILES,
-    IGNORES_MISSING_FILES,
-    INFERS_PARTITION_TYPES,
-    is_on,
     spark_resolver,
 )
-from sparktfrecord.tfrecord.compression import NONE
-from sparktfrecord.tfrecord.listing import Shard, list_shards, splits_of
 from sparktfrecord.tfrecord.scan import scan
-from sparktfrecord.threads import Workers
+from sparktfrecord.tfrecord.shards import splits_of
 
-_MAX_DEFLATE_RATIO = 1032
+_UTC = ("UTC", "Etc/UTC", "GMT", "Z", "+00:00")
 
 
 def spark_read_tfrecord(
@@ -49,6 +37,11 @@ def spark_read_tfrecord(
     *,
     name: str | None = None,
     columns: str | Iterable[str] | None = None,
+    filter: Any = None,
+    split: str | Iterable[str] | None = None,
+    decode: Mapping[str, Any] | None = None,
+    shapes: Mapping[str, Any] | None = None,
+    repartition: int = 0,
     memory: bool = False,
     on_error: str | None = None,
     progress: bool | None = None,
@@ -60,7 +53,10 @@ def spark_read_tfrecord(
         path: A file, a folder or a glob, or several. With no scheme it is on Spark's default
             file system.
         name: Also register the table as a temporary view of this name.
-        columns: The columns to read. Name them here: a later `select()` does not spare the work.
+        columns: The columns to read. A later `select()` spares the others only from Spark 4.1.
+        filter: As in `read_tfrecord()`. Unlike a later `where()`, which spares only partitions,
+            it also skips shards by their ranges of values.
+        repartition: Shuffle the rows into this many partitions. With 0 they stay as read.
         memory: Read the table into Spark's cache now.
         on_error: "stop" at damage, or "skip" it. To say how much is left out, "skip" checks
             every record first. The default is "stop", unless the session has
@@ -72,18 +68,20 @@ def spark_read_tfrecord(
     with short_errors():
         prepare(spark)
         workers = SparkWorkers(spark, "Reading", progress)
-        resolver = spark_resolver(spark)
-        source = open_for_spark(path, schema, record_type, columns, on_error, resolver, workers)
-        if source.skips_damage:
-            kind = source.description.layout.record_type
-            (source.skipped or scan(source.shards, workers, kind, (), True).skipped).report()
-            source = replace(source, splits=splits_of(source.shards))
-        tasks = source.tasks(workers.count, workers.max_task_bytes)
-
-        # Spark serves equal plans from one cache entry, though the files may since have changed.
-        read = partial(_read_numbered, source, tasks, uuid.uuid4())
-        numbers = task_numbers(spark, len(tasks), _size_in_spark(source) // len(tasks))
-        table = numbers.mapInArrow(read, spark_schema(source))
+        is_in_utc = spark.conf.get("spark.sql.session.timeZone") in _UTC or not isinstance(
+            filter, str
+        )
+        options: dict[str, Any] = {
+            "resolver": spark_resolver(spark),
+            "workers": workers,
+            "is_in_utc": is_in_utc,
+        }
+        reading = as_spark_reads(
+            Reading(schema, record_type, columns, filter=filter, split=split, **options), on_error
+        )
+        table = _table(spark, open_for_spark(path, reading), reading, decode, shapes, memory)
+        if count("repartition", repartition, minimum=0):
+            table = table.repartition(int(repartition))
         if memory:
             try:
                 workers.run(table.cache().count)
@@ -95,65 +93,40 @@ def spark_read_tfrecord(
         return table
 
 
-def open_for_spark(
-    path: Paths,
-    schema: Any,
-    record_type: str | None,
-    columns: str | Iterable[str] | None,
-    on_error: str | None,
-    resolver: Resolver,
-    workers: Workers | None = None,
-    name_pattern: str = "*",
-) -> TFRecordSource:
-    """Open files as the settings in `resolver` ask, with types that Spark has."""
-    settings, patterns = resolver.hadoop, spelled_out(name_pattern)
-    on_error = on_error or ("skip" if is_on(settings, IGNORES_CORRUPT_FILES) else "stop")
-    shards = list_shards(locations := resolver.all(path))
-    if skips_missing := is_on(settings, IGNORES_MISSING_FILES):
-        shards = [shard for shard in shards if not (shard.loss and shard.loss.is_gone)]
-    if name_pattern != "*":
-        shards = [
-            one for one in shards if any(map(partial(fnmatchcase, one.location.name), patterns))
-        ]
-    if not shards:
-        raise PathError(f"The options leave none of the files of {locations[0]}. Check them.")
-    source = open_shards(shards, schema, record_type, columns, on_error, resolver, workers)
-    if not source.schema.names:
-        raise SchemaError(
-            f"{shards[0].location} has no features to make columns of. Give `schema`."
-        )
-    keeps_types = schema is not None or is_on(settings, INFERS_PARTITION_TYPES, default=True)
-    as_text = () if keeps_types else source.description.layout.partition_by
-
-    def in_spark(column: Column) -> Column:
-        data_type = pa.string() if column.name in as_text else column.type
-        return replace(column, type=nearest_spark_type(data_type, column.name))
-
-    return replace(source.retyped(in_spark), skips_missing=skips_missing)
-
-
-def spark_schema(source: TFRecordSource) -> StructType:
-    return StructType.fromJson(schema_to_spark(source.schema))
+def _table(
+    spark: SparkSession,
+    source: TFRecordSource,
+    reading: Reading,
+    decode: Mapping[str, Any] | None,
+    shapes: Mapping[str, Any] | None,
+    is_cached: bool,
+) -> DataFrame:
+    workers, layout = reading.workers, source.description.layout
+    assert workers is not None
+    if source.skips_damage:
+        (
+            source.skipped or scan(source.shards, workers, layout.record_type, (), True).skipped
+        ).report()
+        source = replace(source, splits=splits_of(source.shards))
+    chosen = list(reading.chosen or source.schema.names)
+    # Spark judges SQL itself, in its own time zone and with all its functions.
+    is_sql = isinstance(reading.filter, str)
+    tested = filter_columns(reading.filter, source.schema.names) if is_sql else []
+    rows = source if is_sql else filtered(source, reading.filter)
+    is_counted = rows is source and not (source.skips_damage or source.skips_missing)
+    table = scan_table(
+        spark,
+        SparkRows.of(rows.select(list(dict.fromkeys(chosen + tested))), decode, shapes),
+        source.tasks(workers.count, workers.max_task_bytes),
+        _size_in_spark(source),
+        # If all the columns are wanted anyway, one function for them all is quicker.
+        is_counted and not is_cached and reading.chosen is None,
+    )
+    return table.where(reading.filter).select(*map(backquoted, chosen)) if is_sql else table
 
 
 def _size_in_spark(source: TFRecordSource) -> int:
     """Err on the large side, since a table that seems small is broadcast."""
-    shards, columns = source.shards, source.schema
-    unpacked = sum(one.size * (1 if _is_plain(one) else _MAX_DEFLATE_RATIO) for one in shards)
-    return max(unpacked, sum(one.records or 0 for one in shards) * 8 * (1 + len(columns)))
-
-
-def _is_plain(shard: Shard) -> bool:
-    """Whether a file is known to be uncompressed. Only such a file has split points."""
-    return shard.contents.compression == NONE if shard.contents else bool(shard.split_points)
-
-
-def _read_numbered(
-    source: TFRecordSource,
-    tasks: list[list[Split]],
-    nonce: uuid.UUID,
-    batches: Iterable[pa.RecordBatch],
-) -> Iterator[pa.RecordBatch]:
-    for number in numbers_in(batches):
-        yield from rebatch(source.read(tasks[number]), BATCH_BYTES)
-    after_task()
+    splits = source.splits
+    unpacked = sum(one.size * (1 if one.is_size_known else MAX_DEFLATE_RATIO) for one in splits)
+    return max(unpacked, source.rows * 8 * (1 + len(source.schema)))

@@ -17,6 +17,7 @@ INFERS_PARTITION_TYPES = "spark.sql.sources.partitionColumnTypeInference.enabled
 MAX_RECORDS_PER_FILE = "spark.sql.files.maxRecordsPerFile"
 IGNORES_CORRUPT_FILES = "spark.sql.files.ignoreCorruptFiles"
 IGNORES_MISSING_FILES = "spark.sql.files.ignoreMissingFiles"
+BATCH_ROWS = "spark.sql.execution.arrow.maxRecordsPerBatch"
 MARKS_SUCCESS = "mapreduce.fileoutputcommitter.marksuccessfuljobs"
 
 PATTERN = r"^(fs\.(defaultFS$|s3a?\.|gs\.)|spark\.sql\.(sources|files)\.|.*\.marksuccessfuljobs$)"

@@ -21,13 +21,15 @@ from sparktfrecord.training.sides import HashSplit
 def holds(condition: Any) -> Any:
     """Return a column that is true where a condition is, and false where it is false or null."""
     if not isinstance(condition, str) and not hasattr(condition, "eqNullSafe"):
-        raise ArgumentError("For a Spark table, `validation` must be SQL text or a Spark column.")
+        raise ArgumentError("For a Spark table, a condition must be SQL text or a Spark column.")
     column = functions.expr(condition) if isinstance(condition, str) else condition
     return functions.when(column, True).otherwise(False)
 
 
 def rows_on_side(table: DataFrame, side: Side, columns: Sequence[str]) -> DataFrame:
     with short_errors():
+        if side.row_filter is not None:
+            table = table.where(holds(side.row_filter))
         if isinstance(side.splitter, HashSplit):
             table = _by_hash(table, side.splitter, side.is_held_out)
         elif side.splitter is not None:

@@ -20,7 +20,7 @@ from pyspark.sql.datasource import (
 )
 from pyspark.sql.types import StructType
 
-from sparktfrecord.arguments import comma_separated
+from sparktfrecord.arguments import comma_separated, one_or_several
 from sparktfrecord.errors import ArgumentError
 
 # Our own modules load inside the methods: Spark imports this one when any session starts.
@@ -38,38 +38,49 @@ class TFRecordSource(DataSource):
         return cls.format_name
 
     def schema(self) -> StructType:
-        from sparktfrecord.spark.read import spark_schema
-
-        source = self._open(None)
-        self._scanned = {(one.location, one.size): one.split_points for one in source.shards}
-        return spark_schema(source)
+        records, rows = self._open(None)
+        self._found = records.description.layout, rows.spark_schema
+        self._scanned = {(one.location, one.size): one.split_points for one in records.shards}
+        return rows.spark_schema
 
     def reader(self, schema: StructType) -> "_Reader":
         from sparktfrecord.files.splits import divide
-        from sparktfrecord.tfrecord.listing import splits_of
+        from sparktfrecord.tfrecord.shards import splits_of
 
-        source, scanned = self._open(schema), vars(self).get("_scanned", {})
-        for shard in source.shards:
+        records, rows = self._open(schema)
+        scanned = vars(self).get("_scanned", {})
+        for shard in records.shards:
             shard.split_points = shard.split_points or scanned.get((shard.location, shard.size), ())
-        return _Reader(source, divide(splits_of(source.shards), pa.cpu_count(), _TASK_BYTES))
+        return _Reader(rows, divide(splits_of(records.shards), pa.cpu_count(), _TASK_BYTES) or [[]])
 
-    def _open(self, schema: StructType | None) -> Any:
-        from sparktfrecord.spark.read import open_for_spark
+    def _open(self, schema: StructType | None) -> tuple[Any, Any]:
+        """Return the files' source, and their rows for Spark."""
+        from sparktfrecord.sources.filtered import filtered
+        from sparktfrecord.sources.opening import Reading
+        from sparktfrecord.spark.rows import SparkRows, as_spark_reads, open_for_spark
+        from sparktfrecord.spark.source_options import refuse_zoned_filter
 
-        options, resolver = self.options, self._resolver()
+        options = self.options
         if "paths" in options:
             paths = json.loads(options["paths"]) + ([options["path"]] if "path" in options else [])
         else:
             paths = [self._path()]
-        return open_for_spark(
-            paths,
-            schema or options.get("schema"),
+        # Spark's types do not say that a column holds tensors, or which others a filter needs.
+        found, spark_schema = vars(self).get("_found", (None, None))
+        reading = Reading(
+            found if schema and schema == spark_schema else schema or options.get("schema"),
             options.get("recordType"),
             schema.names if schema else comma_separated(options.get("columns")),
-            None,
-            resolver,
-            name_pattern=options.get("pathGlobFilter", "*"),
+            filter=options.get("filter"),
+            split=one_or_several(options.get("split")),
+            resolver=self._resolver(),
         )
+        records = open_for_spark(
+            paths, as_spark_reads(reading, None), options.get("pathGlobFilter", "*")
+        )
+        refuse_zoned_filter(reading.filter, records.schema)
+        source = filtered(records, reading.filter).select(reading.chosen or records.schema.names)
+        return records, SparkRows.of(source)
 
     def writer(self, schema: StructType, overwrite: bool) -> "_Writer":
         from sparktfrecord.schema.spark_types import schema_from_spark
@@ -119,7 +130,9 @@ class TFRecordSource(DataSource):
 
 @dataclass
 class _Reader(DataSourceReader):
-    source: Any
+    """It takes no filters from Spark, which would keep one query's pruning for the next."""
+
+    rows: Any
     tasks: list[Any]
 
     def partitions(self) -> Sequence[InputPartition]:
@@ -128,15 +141,11 @@ class _Reader(DataSourceReader):
     def read(self, partition: InputPartition) -> Iterator[pa.RecordBatch]:
         from pyspark.sql.pandas.types import to_arrow_schema
 
-        from sparktfrecord.codec.batches import rebatch
-        from sparktfrecord.sources.source import BATCH_BYTES
-        from sparktfrecord.spark.read import spark_schema
-
         # Newer versions compare each batch with their own spelling of the schema, and need a zone.
         has_zone = "timezone" in inspect.signature(to_arrow_schema).parameters
         zone: Any = {"timezone": "UTC"} if has_zone else {}
-        expected = to_arrow_schema(spark_schema(self.source), **zone)
-        for batch in rebatch(self.source.read(self.tasks[partition.value]), BATCH_BYTES):
+        expected = to_arrow_schema(self.rows.spark_schema, **zone)
+        for batch in self.rows.read(self.tasks[partition.value]):
             yield batch if batch.schema == expected else batch.cast(expected)
 
 

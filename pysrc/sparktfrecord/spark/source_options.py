@@ -7,18 +7,20 @@ from collections.abc import Mapping
 from pathlib import Path
 from xml.etree import ElementTree
 
+import pyarrow as pa
 from py4j.protocol import Py4JError
 
 from sparktfrecord.errors import ArgumentError, SetupError
 from sparktfrecord.files.hadoop import s3a_setting
 from sparktfrecord.files.locations import BUCKET_SCHEMES
 from sparktfrecord.files.uris import USER_SETTING, Resolver, Uri
+from sparktfrecord.sources.pruning import filter_columns
 from sparktfrecord.spark import settings as names
 from sparktfrecord.spark.internals import hadoop_settings_at
 
 _OWN_OPTIONS = (
     *("path", "paths", "recordType", "codec", "compression", "writeLocality", "partitionBy"),
-    *("columns", "doubles", "vectors", "schema", "pathGlobFilter"),
+    *("columns", "doubles", "vectors", "schema", "pathGlobFilter", "filter", "split"),
 )
 # Options that stand in for a setting.
 _SETTINGS = {
@@ -53,6 +55,16 @@ def check_options(options: Mapping[str, str]) -> None:
             f'format("tfrecord") cannot honour the option {shown}. '
             + _REMEDIES.get(shown, f"Its options are {usable}, and Hadoop's fs.s3a settings.")
         )
+
+
+def refuse_zoned_filter(given: str | None, schema: pa.Schema) -> None:
+    """The option is worked out here, where the session's time zone is not known."""
+    for name in filter_columns(given, schema.names) if given else ():
+        if getattr(schema.field(name).type, "tz", None):
+            raise ArgumentError(
+                f'The option filter cannot use the timestamp "{name}". Use where() on the table, '
+                "or `filter` in spark_read_tfrecord()."
+            )
 
 
 class SourceResolver(Resolver):

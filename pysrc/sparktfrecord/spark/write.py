@@ -22,14 +22,13 @@ from sparktfrecord.spark.parquet_direct import (
 )
 from sparktfrecord.spark.parquet_plan import parquet_scan
 from sparktfrecord.spark.session import prepare
-from sparktfrecord.spark.settings import as_spark_writes, spark_resolver
+from sparktfrecord.spark.settings import BATCH_ROWS, as_spark_writes, spark_resolver
 from sparktfrecord.spark.versions import release
 from sparktfrecord.tfrecord.staging import Staged
 from sparktfrecord.tfrecord.write import Write
 from sparktfrecord.tfrecord.write_options import Doubles, write_options
 
 _BATCH_BYTES = "spark.sql.execution.arrow.maxBytesPerBatch"
-_BATCH_ROWS = "spark.sql.execution.arrow.maxRecordsPerBatch"
 _UNLIMITED = 2**31 - 1
 _MANY_COLUMNS = 16
 
@@ -133,7 +132,7 @@ def tuned_hand_off(table: DataFrame) -> DataFrame:
     """Size the batches in which Spark hands rows over, unless the user has. Connect cannot."""
     spark = table.sparkSession
     if not is_classic(spark) or any(
-        spark.conf.get(name, None) for name in (_BATCH_BYTES, _BATCH_ROWS)
+        spark.conf.get(name, None) for name in (_BATCH_BYTES, BATCH_ROWS)
     ):
         return table
     schema = schema_from_spark(table.schema.jsonValue())
@@ -144,9 +143,9 @@ def tuned_hand_off(table: DataFrame) -> DataFrame:
 def _hand_off_settings(schema: pa.Schema, has_byte_limit: bool) -> dict[str, int]:
     may_be_large = any(pa.types.is_nested(one) or one == pa.binary() for one in schema.types)
     if not has_byte_limit:
-        return {_BATCH_ROWS: 512 if may_be_large else 2048}
+        return {BATCH_ROWS: 512 if may_be_large else 2048}
     if may_be_large or len(schema) < _MANY_COLUMNS:
         return {_BATCH_BYTES: 1 << 20}
     # Under a byte limit Spark adds up every column after every row, a third of the time at 40
     # columns. This many rows is half of what its own Parquet reader holds.
-    return {_BATCH_BYTES: _UNLIMITED, _BATCH_ROWS: 2048}
+    return {_BATCH_BYTES: _UNLIMITED, BATCH_ROWS: 2048}

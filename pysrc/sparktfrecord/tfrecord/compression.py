@@ -87,9 +87,9 @@ def decompressing(file: pa.NativeFile, compression: str) -> Readable:
     return file if compression == NONE else _ArrowInflater(file, compression)
 
 
-def resumed(file: pa.NativeFile) -> Readable:
-    """Inflate from the start of a block, where the file stands."""
-    return _Inflater(file, -isal_zlib.MAX_WBITS)
+def resumed(file: pa.NativeFile, unpacked_start: int = 0) -> Readable:
+    """Inflate from an offset in the block at whose start the file stands."""
+    return _Inflater(file, -isal_zlib.MAX_WBITS, unpacked_start % BLOCK_BYTES)
 
 
 class Deflater:
@@ -119,8 +119,8 @@ class Deflater:
 class _Inflater:
     """Reads one or more streams that follow each other, never more at once than is asked."""
 
-    def __init__(self, file: pa.NativeFile, window_bits: int) -> None:
-        self._file = file
+    def __init__(self, file: pa.NativeFile, window_bits: int, passed_over: int = 0) -> None:
+        self._file, self._passed_over = file, passed_over
         self._window_bits = window_bits
         self._stream = isal_zlib.decompressobj(window_bits)
 
@@ -133,9 +133,12 @@ class _Inflater:
                     return 0
                 self._stream = isal_zlib.decompressobj(self._window_bits)
             try:
-                content = self._stream.decompress(compressed, len(target))
+                content = self._stream.decompress(compressed, self._passed_over or len(target))
             except isal_zlib.error as error:  # type: ignore[misc]
                 raise BrokenStream(f"its compressed data is damaged ({error})") from None
+            if content and self._passed_over:
+                self._passed_over -= len(content)
+                continue
             if content:
                 target[: len(content)] = content
                 return len(content)

@@ -23,15 +23,11 @@ from sparktfrecord.schema.profile import Description
 from sparktfrecord.schema.types import type_name
 from sparktfrecord.tfrecord.catalog import Catalog
 from sparktfrecord.tfrecord.control import is_in_use, write_of_shard
-from sparktfrecord.tfrecord.listing import (
-    Shard,
-    partitioned_within,
-    shards_in,
-    written_descriptions,
-)
+from sparktfrecord.tfrecord.listing import shards_beside
 from sparktfrecord.tfrecord.record_reader import starts_with_record
 from sparktfrecord.tfrecord.recovery import Rival, rivals_in
 from sparktfrecord.tfrecord.scan import scan
+from sparktfrecord.tfrecord.shards import Shard, partitioned_within, written_descriptions
 from sparktfrecord.tfrecord.snapshot import Snapshot, is_bookkeeping, owners, walk
 from sparktfrecord.tfrecord.transaction import Transaction
 from sparktfrecord.tfrecord.write_options import (
@@ -152,7 +148,7 @@ class Destination:
         """The shards that will stand beside the new ones."""
         if self._table == self._folder and not (self._is_shared and self.has_data()):
             return []
-        shards = shards_in(self._catalog, [self._table], may_be_empty=True)
+        shards = shards_beside(self._catalog, self._table)
         return [shard for shard in shards if not self._is_cleared(shard.location.parent)]
 
     def _is_cleared(self, folder: Location) -> bool:

@@ -27,9 +27,9 @@ from sparktfrecord.tfrecord.compression import (
     resumed,
 )
 from sparktfrecord.tfrecord.index import MIN_INDEXED_BYTES, Index, load_index
-from sparktfrecord.tfrecord.listing import Shard, compressions, splits_of
 from sparktfrecord.tfrecord.record_reader import read_runs
 from sparktfrecord.tfrecord.runs import Place
+from sparktfrecord.tfrecord.shards import Shard, compressions, splits_of
 from sparktfrecord.threads import Workers, for_each
 
 # One task covers this much of a file, so that little of it is mapped or read at once.

@@ -1,187 +1,262 @@
 """Files, folders and globs as a list of shards, each with the manifest that speaks for it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
+from itertools import compress
 
 from pyarrow import fs
 
 from sparktfrecord.arguments import quoted
 from sparktfrecord.errors import PathError
-from sparktfrecord.files.globs import alternatives, expand, is_glob
+from sparktfrecord.files import subsets
+from sparktfrecord.files.formats import TFRECORD
+from sparktfrecord.files.globs import Match, alternatives, expand, is_glob
 from sparktfrecord.files.locations import Location
-from sparktfrecord.files.partitions import is_hidden, partition_of
-from sparktfrecord.files.splits import Loss, Split
+from sparktfrecord.files.numbered import gaps, shards_at
+from sparktfrecord.files.partitions import is_hidden
+from sparktfrecord.files.splits import Loss
 from sparktfrecord.files.table_formats import refuse_logged_tables
-from sparktfrecord.files.versions import Version
-from sparktfrecord.schema.profile import Description
-from sparktfrecord.tfrecord.catalog import Catalog, Claim
-from sparktfrecord.tfrecord.compression import NONE, detect
+from sparktfrecord.tfrecord.catalog import Catalog
 from sparktfrecord.tfrecord.control import write_of_shard
-from sparktfrecord.tfrecord.manifest import Contents, Manifest, fingerprint
+from sparktfrecord.tfrecord.shards import Shard, check_ends, shard_at
+from sparktfrecord.tfrecord.side_files import format_among, side_files
 from sparktfrecord.tfrecord.snapshot import consistently, is_bookkeeping, walk
 from sparktfrecord.threads import for_each
 
+TFDS_FEATURES = "features.json"
+
+_TFDS_INFO = "dataset_info.json"
 _SCHEMA_SUFFIX = ".pbtxt"
 
 
-@dataclass
-class Shard:
+@dataclass(frozen=True)
+class Wanted:
+    """Which of the files at some paths are to be read."""
+
+    # None is for whichever they hold.
+    file_format: str | None = TFRECORD
+    split: str | Iterable[str] | None = None
+    # With no `split`: whether a folder's subsets are all taken, or several are an error.
+    takes_all_subsets: bool = False
+    # Whether a gap among numbered shards is damage to pass over, and not an error.
+    allows_gaps: bool = False
+    # Says for each shard, before any is opened, whether it may have wanted rows.
+    may_match: Callable[[list[Shard], str], Iterable[bool]] | None = None
+
+
+EVERYTHING = Wanted(takes_all_subsets=True)
+
+
+@dataclass(frozen=True)
+class Listing:
+    shards: list[Shard]
+    file_format: str = TFRECORD
+    # Those that `may_match` ruled out, and those of other subsets. They have a say in the schema.
+    pruned: list[Shard] = field(default_factory=list)
+    other_subsets: list[Shard] = field(default_factory=list)
+    has_subset_column: bool = False
+
+
+@dataclass(frozen=True)
+class _File:
     location: Location
-    size: int
-    partition: dict[str, str | None] = field(default_factory=dict)
-    # None for a shard in a folder of ours, whose name is never used again.
-    version: Version | None = None
-    manifest: Manifest | None = None
-    # What the manifest says of the file, or else how the file differs from that.
-    contents: Contents | None = None
-    loss: Loss | None = None
-    # For a file of ours with no manifest: what became of that.
-    lost_manifest: str | None = None
-    # From the manifest or from a scan.
-    records: int | None = None
-    split_points: tuple[tuple[int, int], ...] = ()
+    entry: fs.FileInfo
+    # The folder that its partitions start from.
+    table: Location
+    # The path that stands for a whole data set, if it was found by one and not by a glob or name.
+    data_set: Location | None
+    is_named: bool = False
+    subset_folder: str | None = None
 
 
-def list_shards(paths: list[Location], may_be_empty: bool = False) -> list[Shard]:
-    return consistently(lambda snapshot: shards_in(Catalog(snapshot), paths, may_be_empty))
+def list_shards(
+    paths: list[Location], may_be_empty: bool = False, wanted: Wanted = EVERYTHING
+) -> list[Shard]:
+    return listing_of(paths, wanted, may_be_empty).shards
 
 
-def shards_in(catalog: Catalog, paths: list[Location], may_be_empty: bool) -> list[Shard]:
+def listing_of(paths: list[Location], wanted: Wanted, may_be_empty: bool = False) -> Listing:
+    return consistently(lambda snapshot: _listing(Catalog(snapshot), paths, wanted, may_be_empty))
+
+
+def shards_beside(catalog: Catalog, table: Location) -> list[Shard]:
+    """List what a write to a table must fit. Our own shards are taken at their manifests' word."""
+    files = list(_files(catalog, table, table.info(), table))
+    return _shards(catalog, _without_side_files(files, TFRECORD))
+
+
+def _listing(
+    catalog: Catalog, paths: list[Location], wanted: Wanted, may_be_empty: bool
+) -> Listing:
+    files = _found(catalog, paths, wanted, may_be_empty)
+    file_format = wanted.file_format or _format_of(files)
+    # If they all seem to be side files, reading the first will say what it is.
+    files = _without_side_files(files, file_format) or ([] if may_be_empty else files)
+    shards = _shards(catalog, files)
+    data_sets: dict[Location | None, list[Shard]] = {}
+    for file, shard in zip(files, shards, strict=True):
+        data_sets.setdefault(file.data_set, []).append(shard)
+    data_sets.pop(None, None)
+    listing = _by_subset(shards, data_sets, wanted, str(paths[0]) if paths else "")
+    chosen = {id(shard) for shard in listing.shards}
+    whole = [one for own in data_sets.values() for one in own if id(one) in chosen]
+    shards, pruned = listing.shards + _missing(whole, wanted.allows_gaps), []
+    if wanted.may_match and shards:
+        verdicts = list(wanted.may_match(shards, file_format))
+        pruned = [shard for shard, may in zip(shards, verdicts, strict=True) if not may]
+        shards = list(compress(shards, verdicts))
+    for_each(check_ends, shards, all(path.is_local for path in paths))
+    return replace(listing, shards=shards, file_format=file_format, pruned=pruned)
+
+
+def _found(
+    catalog: Catalog, paths: list[Location], wanted: Wanted, may_be_empty: bool
+) -> list[_File]:
     """List each file once, however many paths lead to it."""
     paths = [one for path in paths for one in alternatives(path)]
-    found: dict[str, tuple[Location, fs.FileInfo, Location]] = {}
+    found: dict[str, _File] = {}
     for path in paths:
-        files = [one for match in expand(path, catalog.entries) for one in _files(catalog, *match)]
+        files = list(_at(catalog, path, wanted))
         if not files and not ((may_be_empty or len(paths) > 1) and path.exists()):
             raise _nothing_at(catalog, path)
-        for file, entry, base in files:
-            if file.uri not in found or len(base.path) < len(found[file.uri][2].path):
-                found[file.uri] = file, entry, base
+        for file in files:
+            known = found.setdefault(file.location.uri, file)
+            if len(file.table.path) < len(known.table.path):
+                found[file.location.uri] = file
     if not found and not may_be_empty:
         raise _nothing_at(catalog, paths[0])
-    claims = {file: catalog.claims_on(file) for file, _, _ in found.values()}
-    unclaimed = dict.fromkeys(file.parent for file in claims if not claims[file])
-    refuse_logged_tables(unclaimed, catalog.snapshot.listings)
-    is_local = all(path.is_local for path in paths)
-    return for_each(lambda one: _shard(catalog, claims[one[0]], *one), found.values(), is_local)
+    return list(found.values())
 
 
-def splits_of(shards: Iterable[Shard]) -> list[Split]:
-    """Cut shards at each known record boundary. A shard's losses are counted over all of it."""
-    splits = []
-    for shard in shards:
-        bounds = [
-            (0, 0),
-            *(() if shard.loss else shard.split_points),
-            (shard.size, shard.records or 0),
-        ]
-        for (start, first), (end, last) in pairwise(bounds):
-            extent = (start, end, first, shard.records and last - first)
-            splits.append(
-                Split(shard.location, *extent, shard.partition, shard.version, shard.loss)
-            )
-    return splits
+def _at(catalog: Catalog, path: Location, wanted: Wanted) -> Iterator[_File]:
+    if (numbered := shards_at(path, catalog.entries)) is not None:
+        yield from (one for match in numbered for one in _files(catalog, *match, path))
+        return
+    for location, info in expand(path, catalog.entries):
+        is_literal = location == path
+        is_folder = info.type == fs.FileType.Directory
+        files = list(_files(catalog, location, info, path if is_literal and is_folder else None))
+        yield from (
+            [replace(files[0], is_named=True)] if is_literal and info.is_file and files else files
+        )
+        if is_literal and is_folder and (folders := _subset_folders(catalog, path)):
+            # As for any other subfolders, they do not count beside data of the folder's own.
+            inner = [
+                replace(file, subset_folder=subset)
+                for subset, match in folders
+                for file in _files(catalog, *match, path)
+            ]
+            own = inner and _without_side_files(files, wanted.file_format or _format_of(inner))
+            yield from inner if wanted.split is not None or not own else ()
 
 
-def written_descriptions(
-    shards: list[Shard], folder_columns: Iterable[str] = ()
-) -> list[tuple[str, Description]]:
-    """Return the description of each write among `shards`, with a file that stands for it."""
-    examples = {shard.manifest: shard for shard in shards if shard.manifest}
-    in_folders = {name for one in examples for name in one.description.layout.partition_by}
-    in_folders.update(folder_columns)
-
-    # Writes to the whole table come first, so that they set the order of its columns.
-    def depth_in_table(example: tuple[Manifest, Shard]) -> int:
-        return -len(example[0].description.layout.partition_by)
-
+def _subset_folders(catalog: Catalog, folder: Location) -> list[tuple[str, Match]]:
     return [
-        (str(shard.location), partitioned_within(manifest.description, shard.partition, in_folders))
-        for manifest, shard in sorted(examples.items(), key=depth_in_table)
+        (subset, (folder / name, entry))
+        for name, entry in catalog.entries(folder).items()
+        if entry.type == fs.FileType.Directory and (subset := subsets.subset_of_folder(name))
     ]
 
 
-def partitioned_within(
-    description: Description, partition: dict[str, str | None], table_columns: set[str]
-) -> Description:
-    """A write straight into a partition of a table is partitioned by that folder too."""
-    own = description.layout.partition_by
-    if not (outer := [name for name in partition if name in table_columns and name not in own]):
-        return description
-    return replace(description, layout=replace(description.layout, partition_by=(*outer, *own)))
+def _format_of(files: list[_File]) -> str:
+    if not files or any(write_of_shard(file.location.name) for file in files):
+        return TFRECORD
+    return format_among([file.location for file in files])
 
 
-def compressions(shards: Sequence[Shard]) -> list[str]:
-    """Name each shard's compression."""
+def _without_side_files(files: list[_File], file_format: str) -> list[_File]:
+    foreign = (one for one in files if not one.is_named and not write_of_shard(one.location.name))
+    beside = side_files([one.location for one in foreign], file_format)
+    return [file for file in files if file.location not in beside] if beside else files
 
-    def of(shard: Shard) -> str:
-        if shard.contents:
-            return shard.contents.compression
-        if not shard.size:
-            return NONE
-        with shard.location.explained("read"), shard.location.open() as file:
-            return detect(file)
 
-    return for_each(of, shards, all(shard.location.is_local for shard in shards))
+def _shards(catalog: Catalog, files: list[_File]) -> list[Shard]:
+    claims = [catalog.claims_on(file.location) for file in files]
+    unclaimed = (file.location.parent for file, own in zip(files, claims, strict=True) if not own)
+    refuse_logged_tables(dict.fromkeys(unclaimed), catalog.snapshot.listings)
+    shards = for_each(
+        lambda pair: shard_at(catalog, pair[0].location, pair[0].entry, pair[0].table, pair[1]),
+        zip(files, claims, strict=True),
+        all(file.location.is_local for file in files),
+    )
+    by_folder: dict[Location, list[Shard]] = {}
+    for file, shard in zip(files, shards, strict=True):
+        shard.subset = file.subset_folder
+        by_folder.setdefault(file.location.parent, []).append(shard)
+    for folder, own in by_folder.items():
+        beside = catalog.entries(folder)
+        named = subsets.subsets_of_files([one.location.name for one in own], _TFDS_INFO in beside)
+        for shard, subset in zip(own, named, strict=True):
+            shard.subset = shard.subset or subset or subsets.subset_of_folder(folder.name)
+            shard.is_tfds = TFDS_FEATURES in beside and _TFDS_INFO in beside and not shard.manifest
+    return shards
+
+
+def _by_subset(
+    shards: list[Shard], data_sets: dict[Location | None, list[Shard]], wanted: Wanted, where: str
+) -> Listing:
+    # Folders such as "split=train" already make a column, so nothing is merged unseen.
+    if has_column := any(subsets.COLUMN in shard.partition for shard in shards):
+        for shard in shards:
+            shard.subset = shard.partition.get(subsets.COLUMN)
+    if wanted.split is None:
+        for path, own in () if wanted.takes_all_subsets or has_column else data_sets.items():
+            subsets.refuse_several((shard.subset for shard in own), str(path))
+        return Listing(shards)
+    if isinstance(wanted.split, str) and wanted.split.lower() == subsets.ALL:
+        for shard in shards:
+            shard.partition = shard.partition | {subsets.COLUMN: shard.subset}
+        return Listing(shards, has_subset_column=not has_column)
+    chosen = subsets.chosen_subsets(wanted.split, (shard.subset for shard in shards), where)
+    others = [shard for shard in shards if shard.subset not in chosen]
+    return Listing([shard for shard in shards if shard.subset in chosen], other_subsets=others)
+
+
+def _missing(shards: list[Shard], allows_gaps: bool) -> list[Shard]:
+    """Return a lost shard for each numbered set that has gaps."""
+    lost = []
+    for missing, count, example in gaps(shard.location for shard in shards):
+        listed = quoted([file.name for file in missing])
+        listed += f" and {count - len(missing):,} more" * (count > len(missing))
+        if not allows_gaps:
+            raise PathError(
+                f"{example.parent} lacks the shard{'s' * (count > 1)} {listed}. Fetch what is "
+                "missing, or choose the files that are there with a glob."
+            )
+        sibling = next(shard for shard in shards if shard.location == example)
+        loss = Loss(f"the set of shards lacks {listed}", 0, 0, is_gone=True)
+        lost.append(
+            replace(
+                sibling,
+                location=missing[0],
+                size=0,
+                loss=loss,
+                contents=None,
+                manifest=None,
+                records=None,
+                split_points=(),
+            )
+        )
+    return lost
 
 
 def _files(
-    catalog: Catalog, path: Location, info: fs.FileInfo
-) -> Iterator[tuple[Location, fs.FileInfo, Location]]:
-    """Yield the data files at a path, each with the folder that its partitions start from."""
+    catalog: Catalog, path: Location, info: fs.FileInfo, data_set: Location | None
+) -> Iterator[_File]:
     if is_bookkeeping(path.name):
         return
     if info.type == fs.FileType.Directory:
         table = catalog.table_of(path)
         for location, entry in walk(path, catalog.entries):
             if _is_data(location.name, entry):
-                yield location, entry, table
+                yield _File(location, entry, table, data_set)
     elif path.name in catalog.entries(path.parent):
-        yield path, info, catalog.table_of(path.parent)
+        yield _File(path, info, catalog.table_of(path.parent), data_set)
 
 
 def _is_data(name: str, entry: fs.FileInfo) -> bool:
     is_file = entry.type in (fs.FileType.File, fs.FileType.NotFound)
     return is_file and not is_hidden(name) and not name.endswith(_SCHEMA_SUFFIX)
-
-
-def _shard(
-    catalog: Catalog, claims: list[Claim], file: Location, entry: fs.FileInfo, table: Location
-) -> Shard:
-    if file in catalog.snapshot.unsettled:
-        raise PathError(
-            f"Cannot read {file}: a job is replacing it, or was killed while doing so. "
-            "Wait for that job, or run it again."
-        )
-    shard = Shard(file, entry.size or 0, partition_of(file.parent, table))
-    is_in_folder = bool(claims and write_of_shard(file.name))
-    if not is_in_folder:
-        shard.version = Version.of(file, entry)
-    for claim in claims if entry.is_file else ():
-        contents = claim.contents
-        if contents.size == shard.size and contents.fingerprint == fingerprint(file, shard.size):
-            shard.manifest, shard.contents = claim.manifest, contents
-            shard.records, shard.split_points = contents.records, contents.splits
-            return shard
-    if not claims:
-        shard.lost_manifest = catalog.lost_manifest(file)
-    # Another tool may well write a single file anew. Only a shorter one looks like a loss.
-    elif is_in_folder or (
-        shard.size < claims[0].contents.size and not catalog.is_being_replaced(file)
-    ):
-        shard.manifest, shard.loss = claims[0].manifest, _loss(claims[0], entry, is_in_folder)
-    return shard
-
-
-def _loss(claim: Claim, entry: fs.FileInfo, is_in_folder: bool) -> Loss:
-    written, size = claim.contents, entry.size or 0
-    change = "is missing" if not entry.is_file else "has changed" if size else "is empty"
-    records = f"{written.records:,} record{'s' * (written.records != 1)}"
-    reason = f"the file {change}, and was written with {records} in {written.size:,} bytes"
-    if not is_in_folder:
-        reason += f" (if it was replaced on purpose, delete {claim.manifest_file.name})"
-    return Loss(reason, written.records, max(0, written.size - size), not entry.is_file)
 
 
 def _nothing_at(catalog: Catalog, path: Location) -> PathError:

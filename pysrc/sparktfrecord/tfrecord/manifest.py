@@ -2,9 +2,11 @@
 
 import json
 import zlib
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
+from sparktfrecord.codec.ranges import Range
 from sparktfrecord.files.locations import Location
 from sparktfrecord.schema.layout import Column, Layout
 from sparktfrecord.schema.profile import Description, Extent, Profile
@@ -14,6 +16,7 @@ VERSION = 1
 # A split point is noted about this often in an uncompressed file.
 SPLIT_BYTES = 16 << 20
 _END_BYTES = 4096
+_SHARD_MEMBERS = ("size", "records", "compression", "splits", "fingerprint")
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,11 @@ class Contents:
     # Record boundaries, each as a byte offset and the number of records before it.
     splits: tuple[tuple[int, int], ...] = ()
     fingerprint: int = 0
+    # For a compressed shard: the size of its records, and boundaries between them. Each has the
+    # file offset of the block that it lies in, its offset once unpacked, and the records before it.
+    unpacked: int | None = None
+    restarts: tuple[tuple[int, int, int], ...] = ()
+    ranges: Mapping[str, Range] = field(default_factory=dict, compare=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +44,8 @@ class Manifest:
     # The names of shards that earlier manifests list and that are gone on purpose.
     # None if the manifest does not say.
     retires: frozenset[str] | None = frozenset()
+    # By name, the highest number of `write_id`: its own, and those of manifests that it replaced.
+    write_ids: Mapping[str, int] = field(default_factory=dict)
 
 
 class UnusableManifest(Exception):
@@ -78,7 +88,13 @@ def dump_manifest(manifest: Manifest) -> bytes:
         "partition_by": list(layout.partition_by),
         "columns": [
             {"name": column.name, "type": type_to_json(column.type)}
-            | _set_only(exact=column.exact, sparse=column.sparse)
+            | _set_only(
+                exact=column.exact,
+                sparse=column.sparse,
+                bits=column.as_bits,
+                shape=column.shape,
+                half=column.is_half,
+            )
             for column in layout.columns
         ],
         "features": {
@@ -88,9 +104,23 @@ def dump_manifest(manifest: Manifest) -> bytes:
             )
             for name, profile in description.profiles.items()
         },
-        "shards": {path: vars(contents) for path, contents in manifest.shards.items()},
+        "shards": {
+            path: {name: getattr(contents, name) for name in _SHARD_MEMBERS}
+            for path, contents in manifest.shards.items()
+        },
         "retires": sorted(manifest.retires or ()),
     }
+    in_order = [manifest.shards[path] for path in sorted(manifest.shards)]
+    ranged = {name for contents in in_order for name in contents.ranges}
+    body |= _set_only(
+        ranges={name: [one.ranges.get(name) for one in in_order] for name in ranged},
+        compressed={
+            path: {"unpacked": one.unpacked, "restarts": one.restarts}
+            for path, one in manifest.shards.items()
+            if one.unpacked
+        },
+        write_ids=dict(manifest.write_ids),
+    )
     return _canonical(body | {"checksum": zlib.crc32(_canonical(body))}) + b"\n"
 
 
@@ -113,6 +143,9 @@ def _from_body(body: dict[str, Any]) -> Manifest:
             type_from_json(column["type"]),
             column.get("exact", False),
             column.get("sparse", False),
+            column.get("bits", False),
+            tuple(column.get("shape", ())),
+            column.get("half", False),
         )
         for column in body["columns"]
     )
@@ -125,13 +158,21 @@ def _from_body(body: dict[str, Any]) -> Manifest:
         )
         for name, feature in body["features"].items()
     }
+    ranges, compressed = body.get("ranges", {}).items(), body.get("compressed", {})
     shards = {
-        path: Contents(**shard | {"splits": tuple(map(tuple, shard["splits"]))})
-        for path, shard in body["shards"].items()
+        path: Contents(
+            **shard | {"splits": tuple(map(tuple, shard["splits"]))},
+            unpacked=compressed.get(path, {}).get("unpacked"),
+            restarts=tuple(map(tuple, compressed.get(path, {}).get("restarts", ()))),
+            ranges={name: own[at] for name, own in ranges if own[at] is not None},
+        )
+        for at, (path, shard) in enumerate(sorted(body["shards"].items()))
     }
     layout = Layout(columns, body["record_type"], tuple(body["partition_by"]))
     retires = frozenset(body["retires"]) if "retires" in body else None
-    return Manifest(Description(layout, profiles, body["records"]), shards, retires)
+    return Manifest(
+        Description(layout, profiles, body["records"]), shards, retires, body.get("write_ids", {})
+    )
 
 
 def _extent(pair: list[int] | None) -> Extent:

@@ -9,12 +9,21 @@ from sparktfrecord.codec.kernels import frames
 from sparktfrecord.codec.kernels.wire import HEADER_BYTES, SLACK_BYTES
 from sparktfrecord.codec.records import Records
 from sparktfrecord.errors import LimitError, RecordError, TFRecordError
+from sparktfrecord.files.formats import TFRECORD
 from sparktfrecord.files.locations import Location
 from sparktfrecord.files.splits import Loss, Split
 from sparktfrecord.files.versions import unchanged
 from sparktfrecord.limits import MAX_RECORD_BYTES
-from sparktfrecord.tfrecord.compression import NONE, BrokenStream, Readable, decompressing, detect
+from sparktfrecord.tfrecord.compression import (
+    NONE,
+    BrokenStream,
+    Readable,
+    decompressing,
+    detect,
+    resumed,
+)
 from sparktfrecord.tfrecord.runs import Joiner, Place, Run, Skipped
+from sparktfrecord.tfrecord.side_files import require_format
 
 RUN_BYTES = 4 << 20
 _RUN_RECORDS = 1 << 16
@@ -37,10 +46,15 @@ def read_runs(
         elif found.reason == _TOO_LARGE:
             raise LimitError(f"Cannot read {found.place}: {found.reason}. Write smaller records.")
         else:
-            remedy = _SKIP_REMEDY
-            if found.place and found.place.record == 0 and not found.place.split.loss:
-                remedy += " If it is not a TFRecord file, choose the others with a glob."
-            raise RecordError(f"Cannot read {found.place}: {found.reason}. {remedy}")
+            raise damage_error(found)
+
+
+def damage_error(damage: Skipped) -> RecordError:
+    place, remedy = damage.place, _SKIP_REMEDY
+    if place and place.record == 0 and not place.split.loss:
+        require_format(place.split.location, TFRECORD)
+        remedy += " If it is not a TFRecord file, choose the others with a glob."
+    return RecordError(f"Cannot read {place}: {damage.reason}. {remedy}")
 
 
 def starts_with_record(location: Location) -> bool:
@@ -85,8 +99,15 @@ def _pieces_of(split: Split, run_bytes: int, offsets: np.ndarray) -> Iterator[Ru
     ):
         compression = detect(file) if split.start == 0 else NONE
         file.seek(split.start)
-        source = decompressing(file, compression)
-        for piece in _Scanner(source, split, compression != NONE, run_bytes).pieces(offsets):
+        is_resumed = bool(split.unpacked_start)
+        source = (
+            resumed(file, split.unpacked_start or 0)
+            if is_resumed
+            else decompressing(file, compression)
+        )
+        for piece in _Scanner(source, split, is_resumed or compression != NONE, run_bytes).pieces(
+            offsets
+        ):
             # A change looks like damage, and is the better explanation.
             check(isinstance(piece, Skipped))
             yield piece
@@ -116,10 +137,10 @@ class _Scanner:
         self._is_compressed = is_compressed
         self._record = split.first_row
         # How much more the source has, where that is known.
-        self._unread = None if is_compressed else split.end - split.start
+        self._unread = None if is_compressed and split.unpacked_start is None else split.size
         self._data = allocate(min(run_bytes, self._unread or run_bytes), np.uint8)
         # The file offset of the buffer's start, and the bounds of its unused bytes.
-        self._origin, self._start, self._end = split.start, 0, 0
+        self._origin, self._start, self._end = split.unpacked_start or split.start, 0, 0
         self._stream_problem: str | None = None
 
     def pieces(self, offsets: np.ndarray) -> Iterator[Run | Skipped]:

@@ -10,11 +10,11 @@ from sparktfrecord.codec.surveyor import Surveyor
 from sparktfrecord.files.splits import Split, divide, threads_for
 from sparktfrecord.schema.inference import Survey
 from sparktfrecord.schema.layout import BYTE_ARRAY, EXAMPLE
-from sparktfrecord.tfrecord.listing import Shard, splits_of
 from sparktfrecord.tfrecord.manifest import SPLIT_BYTES
 from sparktfrecord.tfrecord.record_reader import read_runs
 from sparktfrecord.tfrecord.runs import Run, Skipped
 from sparktfrecord.tfrecord.shard_writer import SplitPoints
+from sparktfrecord.tfrecord.shards import Shard, splits_of
 from sparktfrecord.threads import Workers
 
 SAMPLE_RECORDS = 100
@@ -27,6 +27,7 @@ class Scan:
     # By file.
     splits: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
     records: Counter[str] = field(default_factory=Counter)
+    plain: set[str] = field(default_factory=set)
 
 
 def scan(
@@ -46,9 +47,11 @@ def scan(
         merged.skipped.add(part.skipped)
         merged.splits |= part.splits
         merged.records.update(part.records)
+        merged.plain |= part.plain
     for shard in shards:
         if shard.records is None:
             shard.records = merged.records[str(shard.location)]
+            shard.is_plain = str(shard.location) in merged.plain or not shard.size
             shard.split_points = tuple(merged.splits.get(str(shard.location), ()))
     return merged
 
@@ -84,6 +87,8 @@ def _scan_task(
                 surveyor.add(run.records, partial(_file_of, run), unsound)
         for start, records in run.pieces():
             result.records[start.file] += len(records)
+            if not start.is_compressed:
+                result.plain.add(start.file)
             if not start.is_compressed and start.split.end > SPLIT_BYTES:
                 splits[start.file].add(records, start.offset, start.record)
     result.splits = {file: found.points for file, found in splits.items()}

@@ -2,14 +2,15 @@
 
 import contextlib
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
+from sparktfrecord.codec.ranges import Ranges
 from sparktfrecord.codec.records import Records
 from sparktfrecord.files.locations import Location
-from sparktfrecord.tfrecord.compression import NONE, Deflater
+from sparktfrecord.tfrecord.compression import BLOCK_BYTES, NONE, Deflater
 from sparktfrecord.tfrecord.index import MIN_INDEXED_BYTES, Index, dump_index
 from sparktfrecord.tfrecord.manifest import SPLIT_BYTES, Contents, Ends
 
@@ -21,6 +22,8 @@ class StagedShard:
     folder: str
     contents: Contents
     has_index: bool = False
+    # As `Ranges` packs them.
+    ranges: bytes = b""
 
     @property
     def index_name(self) -> str:
@@ -63,7 +66,7 @@ class _OpenShard:
         self.file = _NotingFile(location.create())
         self.sink = self.file if compression == NONE else Deflater(self.file, compression)
         self.sizes: list[np.ndarray] = []
-        self.splits = SplitPoints()
+        self.splits, self.ranges = SplitPoints(), Ranges()
         self.records = self.bytes = 0
 
 
@@ -77,7 +80,10 @@ class ShardWriter:
         compression: str,
         max_records: int | None,
         max_bytes: int | None,
+        ranges: Ranges | None = None,
     ) -> None:
+        """`ranges` is for records that no longer have their columns, and covers all of them."""
+        self._ranges = ranges
         self._staging, self._folder, self._compression = staging, folder, compression
         self._max_records, self._max_bytes = max_records, max_bytes
         self._open: _OpenShard | None = None
@@ -99,6 +105,7 @@ class ShardWriter:
             with shard.location.explained("write"):
                 shard.sink.write(part.framed_bytes)
             shard.splits.add(part, shard.bytes, shard.records)
+            shard.ranges.add(part)
             if self._max_bytes:  # A single file has no limit, and no index.
                 shard.sizes.append(np.diff(part.offsets).astype(np.uint32))
             shard.records += fitting
@@ -132,9 +139,14 @@ class ShardWriter:
         contents = Contents(
             shard.file.size, shard.records, self._compression, splits, shard.file.ends.fingerprint
         )
+        if isinstance(shard.sink, Deflater):
+            blocks = [0, *shard.sink.restarts]
+            points = tuple((blocks[at // BLOCK_BYTES], at, row) for at, row in shard.splits.points)
+            contents = replace(contents, unpacked=shard.bytes, restarts=points)
         has_index = bool(shard.sizes) and shard.bytes >= MIN_INDEXED_BYTES
+        ranges = (self._ranges or shard.ranges).packed()
         self._staged.append(
-            staged := StagedShard(shard.location.name, self._folder, contents, has_index)
+            staged := StagedShard(shard.location.name, self._folder, contents, has_index, ranges)
         )
         if has_index:
             restarts = shard.sink.restarts if isinstance(shard.sink, Deflater) else ()

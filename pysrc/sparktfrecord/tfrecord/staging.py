@@ -1,6 +1,7 @@
 """One task's share of a write: batches in, staged shards out."""
 
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from sparktfrecord.codec.buffers import offsets_from_lengths
 from sparktfrecord.codec.doubles import Rounding
 from sparktfrecord.codec.encoder import Encoder
 from sparktfrecord.codec.flatten import plain
+from sparktfrecord.codec.ranges import Ranges
 from sparktfrecord.codec.records import Records
 from sparktfrecord.files.locations import Location
 from sparktfrecord.files.partitions import folder_name, spelled
@@ -51,10 +53,15 @@ def stage(
     encoder = Encoder(layout, options.unchecked_columns)
     writers: dict[str, ShardWriter] = {}
 
-    def writer(folder: str) -> ShardWriter:
+    def writer(folder: str, ranges: Ranges | None = None) -> ShardWriter:
         if folder not in writers:
             writers[folder] = ShardWriter(
-                staging, folder, options.compression, options.max_records_per_file, max_bytes
+                staging,
+                folder,
+                options.compression,
+                options.max_records_per_file,
+                max_bytes,
+                ranges,
             )
         return writers[folder]
 
@@ -69,7 +76,7 @@ def stage(
                         spool.add(folder, records)
                 for folder in spool.folders:
                     for records in spool.runs(folder):
-                        writer(folder).write(records)
+                        writer(folder, spool.ranges[folder]).write(records)
                     writer(folder).close()
         else:
             for batch in rebatch(batches, _BATCH_BYTES):
@@ -133,8 +140,10 @@ class _Spool:
         self._file: IO[bytes] = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         # For each folder, its runs as a position, a count of records and a size.
         self.folders: dict[str, list[tuple[int, int, int]]] = {}
+        self.ranges: defaultdict[str, Ranges] = defaultdict(Ranges)
 
     def add(self, folder: str, records: Records) -> None:
+        self.ranges[folder].add(records)
         run = self._file.tell(), len(records), len(records.framed_bytes)
         self.folders.setdefault(folder, []).append(run)
         self._file.write((records.offsets - records.offsets[0]).data)

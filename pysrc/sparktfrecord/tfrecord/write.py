@@ -8,6 +8,7 @@ from functools import partial
 import pyarrow as pa
 
 from sparktfrecord.codec.doubles import refuse_changed_values
+from sparktfrecord.codec.ranges import unpacked_ranges
 from sparktfrecord.errors import (
     ArgumentError,
     DataLossError,
@@ -117,6 +118,11 @@ class Write:
                 'that the driver sees too: use a shared path, or write_locality = "local".'
             )
         shards = shards or [stage_empty_shard(self.transaction.staging, self.options.compression)]
+        ranges = unpacked_ranges([shard.ranges for shard in shards], description.layout)
+        shards = [
+            replace(shard, contents=replace(shard.contents, ranges=own))
+            for shard, own in zip(shards, ranges, strict=True)
+        ]
         if not self._is_folder:
             self._publish_file(shards[0], description)
         elif self._publish_folder(shards, description, partitions, workers):

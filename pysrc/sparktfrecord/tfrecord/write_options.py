@@ -40,6 +40,7 @@ def write_options(
     max_records_per_file: int | None,
     doubles: Doubles,
     vectors: str,
+    unsigned: str = "check",
 ) -> WriteOptions:
     by_column = doubles_by_column(doubles, schema.names)
     layout = layout_for(
@@ -48,6 +49,7 @@ def write_options(
         names("partition_by", partition_by),
         exact={name for name, one in by_column.items() if one == "exact"},
         sparse=choice("vectors", vectors, ("dense", "sparse")) == "sparse",
+        as_bits=choice("unsigned", unsigned, ("check", "bits")) == "bits",
     )
     mode = check_mode(mode)
     if mode == OVERWRITE_PARTITIONS and not layout.partition_by:

@@ -1,5 +1,6 @@
 """From data and options to batches: the plan, the split, and a loader for each side."""
 
+import math
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -18,8 +19,9 @@ from sparktfrecord.features.plan_file import as_plan
 from sparktfrecord.features.planner import draft_plan
 from sparktfrecord.features.tensors import missing_value
 from sparktfrecord.schema.layout import Column
+from sparktfrecord.schema.tensors import Shape
 from sparktfrecord.sources.conditions import Condition
-from sparktfrecord.sources.source import Shape, Source
+from sparktfrecord.sources.source import Source
 from sparktfrecord.training.array_batches import ArrayBatches
 from sparktfrecord.training.cache import cached
 from sparktfrecord.training.indexed import reader_for
@@ -49,6 +51,10 @@ class Data(Protocol):
 
     # The paths as the user gave them, if there are any.
     paths: Any
+    added_columns: tuple[str, ...]
+    row_filter: Any
+    # With the paths, this tells one cache from another.
+    choice: str
 
     def condition(self, given: Any) -> Condition: ...
 
@@ -62,6 +68,9 @@ class Data(Protocol):
 class Files:
     source: Source
     paths: Any
+    added_columns: tuple[str, ...] = ()
+    row_filter: Any = None
+    choice: str = ""
 
     @property
     def schema(self) -> pa.Schema:
@@ -102,13 +111,16 @@ def batches(data: Data, options: Options) -> Any:
         splitter = HashSplit(hashed, options.validation_split, options.seed or 0, bool(split_by))
     local = stored.select(columns)
     if options.cache_dir is not None:
-        local = replace(cached(local, data.paths, options.cache_dir), is_pickled_whole=True)
+        local = replace(
+            cached(local, (data.paths, data.choice), options.cache_dir), is_pickled_whole=True
+        )
     source, all_rows = local.for_tensors(), Selection(stored.rows, stored.rows)
     # A copy has other types than a condition expects, and samples in place of their files' names.
     to_split = local if options.validation_split and not (extra or stored.shapes) else stored
     splitter, training, held_out = sides(splitter, to_split) if splitter else (None, all_rows, None)
     if options.plan is None:
-        plan = replace(_taught(plan, source, training, options), batch_size=options.batch_size)
+        with whole.naming_records():
+            plan = replace(_taught(plan, source, training, options), batch_size=options.batch_size)
     remember(plan)
     match_inputs_by_key()
 
@@ -121,12 +133,15 @@ def batches(data: Data, options: Options) -> Any:
     lengths = _lengths(source, options.bucket_by) if options.bucket_by else None
     is_reordered = shuffles or sampling or lengths is not None
     reader = reader_for(source, options.shuffle_bytes) if is_reordered else None
-    side = Side(whole, training, splitter)
+    side = Side(whole, training, splitter, row_filter=data.row_filter)
     loader = Loader(plan, options, side, source, shuffles, reader, sampling, lengths)
     first = _as_output(loader, data, options.initial_epoch, options.initial_step)
     if held_out is None:
         return first
-    side, reader = Side(whole, held_out, splitter, True), None if lengths is None else reader
+    side, reader = (
+        replace(side, selection=held_out, is_held_out=True),
+        None if lengths is None else reader,
+    )
     return first, _as_output(
         Loader(plan, options, side, source, False, reader, None, lengths), data, 0, 0
     )
@@ -183,7 +198,8 @@ def _taught(plan: Plan, source: Source, rows: Selection, options: Options) -> Pl
         return plan
     read_as = plan.reading(source.description.layout.columns)
     source = source.select(list(dict.fromkeys(one.column.name for one in learners(read_as))))
-    most = max(1, min(_LEARNING_ROWS, int(_LEARNING_BYTES / max(1, source.row_bytes))))
+    decoded = sum(4 * math.prod(one.inner_shape) for one in learners(plan) if one.decoding)
+    most = max(1, min(_LEARNING_ROWS, int(_LEARNING_BYTES / max(1, source.row_bytes, decoded))))
 
     def blocks() -> Generator[pa.Table, None, None]:
         with closing(in_order(source, rows.rows())) as all_batches:

@@ -4,9 +4,11 @@ import os
 from typing import Any
 
 from sparktfrecord.features.options import Names
+from sparktfrecord.files import subsets
+from sparktfrecord.files.formats import PARQUET, TFRECORD
 from sparktfrecord.files.uris import PathLike, Paths
-from sparktfrecord.sources.sample_files import open_parquet_input
-from sparktfrecord.sources.tfrecord import open_tfrecord
+from sparktfrecord.sources.opening import Reading
+from sparktfrecord.sources.sample_files import open_samples, refuse_sample_options
 from sparktfrecord.training.assembly import Files, batches
 from sparktfrecord.training.options import Options, options_of, shows_options
 
@@ -19,6 +21,11 @@ def tfrecord_batches(
     label: Names = None,
     shuffle: bool | None = None,
     seed: int | None = None,
+    *,
+    filter: Any = None,
+    split: Names = None,
+    schema: Any = None,
+    on_error: str = "stop",
     **options: Any,
 ) -> Any:
     """Read TFRecord files as batches that are ready for `fit()`, with no parse spec.
@@ -32,6 +39,7 @@ def tfrecord_batches(
         seed: Chooses the order of every epoch, and the validation split. By default 0.
 
     Keyword Args:
+        filter, split, schema, on_error: As in `read_tfrecord()`.
         weight: A column of sample weights.
         plan: Prepare the rows as other batches do: those, their `.plan`, or its file. Their
             labels come too if the data has them. Rows are then shuffled only on request.
@@ -56,7 +64,11 @@ def tfrecord_batches(
             for the features whose type it fits, or a dict by column, which may name a label or
             the weight. It takes the place of NaN too, but not inside arrays. A missing array of
             variable length is then empty.
-        shapes: Shapes for flat arrays, by column, such as `{"points": (None, 543, 3)}`.
+        decode: By column, what its bytes hold: a dtype such as "float16" for a raw array, "tensor"
+            for `tf.io.serialize_tensor`, or "image" for JPEG and PNG. "none" leaves as bytes
+            what a TFDS folder would have decoded.
+        shapes: Shapes for flat arrays and decoded bytes, by column, such as
+            `{"points": (None, 543, 3)}`. Images are resized to a height and a width.
         pad: For arrays of variable length: "ragged" (the default), "longest" to pad to the
             batch's longest, or a length to pad and cut to. One value, or a dict by column.
         pad_value: What to pad with; by default 0 or "". One value, or a dict by column.
@@ -86,7 +98,9 @@ def tfrecord_batches(
         is the next epoch. Their `.plan` says how they were made, and is what scoring needs.
     """
     given = given_options(batch_size, features, label, shuffle, seed, options)
-    return batches(tfrecord_files(path), given)
+    return batches(
+        tfrecord_files(path, filter=filter, split=split, schema=schema, on_error=on_error), given
+    )
 
 
 @shows_options
@@ -98,6 +112,10 @@ def parquet_batches(
     shuffle: bool | None = None,
     seed: int | None = None,
     *,
+    filter: Any = None,
+    split: Names = None,
+    schema: Any = None,
+    on_error: str = "stop",
     doubles: str = "exact",
     file_column: str | None = None,
     file_values: Names = None,
@@ -108,27 +126,57 @@ def parquet_batches(
 
     Args:
         path: A file, a folder or a glob, or several. With `file_column`, the table of labels:
-            a Parquet file, or a table in memory.
+            a Parquet or CSV file, or a table in memory.
         doubles: "exact" gives doubles as float64, and "round" as float32.
-        file_column: For one Parquet file per sample: the column that names each file. It
-            becomes a tensor of that file's rows, in their order. Shape it with `shapes`.
-        file_values: The columns to load from each sample's file.
+        file_column: For one file per sample: the column that names each file. It becomes that
+            file's bytes, which `decode` can take for an image.
+        file_values: The columns to load from each sample's Parquet file instead. The tensor has
+            that file's rows, in their order. Shape it with `shapes`.
         file_root: Where relative file names start. By default the folder of `path`, or for a
             table in memory the working folder.
 
     The other arguments are those of `tfrecord_batches()`.
     """
     given = given_options(batch_size, features, label, shuffle, seed, options)
-    return batches(parquet_files(path, doubles, file_column, file_values, file_root), given)
+    reading = {"filter": filter, "split": split, "schema": schema, "on_error": on_error}
+    return batches(
+        parquet_files(path, doubles, file_column, file_values, file_root, **reading), given
+    )
 
 
-def tfrecord_files(path: Paths) -> Files:
-    return Files(open_tfrecord(path), path)
+def tfrecord_files(path: Paths, **reading: Any) -> Files:
+    return _files(path, Reading(**reading), TFRECORD, "exact")
 
 
-def parquet_files(path: Any, *arguments: Any) -> Files:
+def parquet_files(
+    path: Any,
+    doubles: str,
+    file_column: str | None,
+    file_values: Names,
+    file_root: PathLike | None,
+    **options: Any,
+) -> Files:
+    reading = Reading(**options)
+    if file_column is None:
+        refuse_sample_options(file_values, file_root)
+        return _files(path, reading, PARQUET, doubles)
+    source = open_samples(path, reading, doubles, file_column, file_values, file_root)
     is_path = isinstance(path, str | os.PathLike | list | tuple)
-    return Files(open_parquet_input(path, *arguments), path if is_path else None)
+    return Files(
+        source, path if is_path else None, (), reading.filter, f"{reading.split} {reading.filter}"
+    )
+
+
+def _files(path: Paths, reading: Reading, file_format: str, doubles: str) -> Files:
+    listing = reading.listing(path, file_format)
+    added = (subsets.COLUMN,) if listing.has_subset_column else ()
+    return Files(
+        reading.source(listing, doubles),
+        path,
+        added,
+        reading.filter,
+        f"{reading.split} {reading.filter}",
+    )
 
 
 def given_options(*values: Any) -> Options:

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from sparktfrecord.features.arrays import Columns, Values, treatment
 from sparktfrecord.features.plan import Plan
-from sparktfrecord.features.tensors import Output, Tensor
+from sparktfrecord.features.tensors import Output, Spec, Tensor
 from sparktfrecord.sources.source import Source
 from sparktfrecord.training.streamed import worthwhile_bytes
 
@@ -29,7 +29,7 @@ class Bundles:
         ]
         self.specs = [output.spec for output in plan.outputs]
         # Padding, one-hot rows and sparse vectors take next to no room until they are made.
-        made_bytes = sum(4 * math.prod(one.inner_shape) for one in self.specs if one.shape)
+        made_bytes = sum(map(_made_bytes, self.specs))
         row_bytes = max(source.row_bytes, made_bytes)
         self.has_large_values = row_bytes > _LARGE_VALUE_BYTES * len(plan.tensors)
         by_type: dict[Any, dict[Any, list[int]]] = {}
@@ -77,3 +77,8 @@ class Bundles:
 
     def _may_join(self, tensor: Tensor) -> bool:
         return not tensor.spec.shape and not self._has_large_strings(tensor)
+
+
+def _made_bytes(spec: Spec) -> int:
+    item_bytes = 4 if spec.has_bytes else min(4, spec.type.bit_width // 8)
+    return item_bytes * math.prod(spec.inner_shape) if spec.shape else 0

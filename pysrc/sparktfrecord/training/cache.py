@@ -5,21 +5,16 @@ import hashlib
 import shutil
 import tempfile
 import time
-from collections.abc import Generator
 from pathlib import Path
-
-import pyarrow as pa
 
 from sparktfrecord.errors import ArgumentError, PathError, RecordError
 from sparktfrecord.files.locations import Location
 from sparktfrecord.files.uris import PathLike, Resolver
 from sparktfrecord.schema.layout import EXAMPLE
-from sparktfrecord.sources.source import BATCH_BYTES, Source
-from sparktfrecord.sources.tfrecord import open_shards
-from sparktfrecord.tfrecord.listing import list_shards
+from sparktfrecord.sources.opening import open_tfrecord
+from sparktfrecord.sources.source import Source
 from sparktfrecord.tfrecord.write import Write
 from sparktfrecord.tfrecord.write_options import write_options
-from sparktfrecord.threads import prefetched_map
 from sparktfrecord.training.streamed import in_order
 
 _ABANDONED_SECONDS = 24 * 3600
@@ -70,7 +65,7 @@ def _digest(value: object) -> str:
 
 
 def _opened(folder: Location, source: Source) -> Source:
-    return open_shards(list_shards([folder])).prepared(source.schema.names, {})
+    return open_tfrecord(folder.path).prepared(source.schema.names, {})
 
 
 def _write(source: Source, folder: Location, exact: set[str]) -> None:
@@ -83,20 +78,10 @@ def _write(source: Source, folder: Location, exact: set[str]) -> None:
         max_records_per_file=None,
         doubles={name: "exact" if name in exact else "round" for name in source.schema.names},
         vectors="sparse",
+        unsigned="bits"
+        if any(one.as_bits for one in source.description.layout.columns)
+        else "check",
     )
-    rows = max(1, int(BATCH_BYTES // max(1, source.row_bytes)))
-
-    def parts() -> Generator[pa.Table, None, None]:
-        with contextlib.closing(in_order(source)) as batches:
-            for batch in batches:
-                table = pa.Table.from_batches([batch])
-                yield from (table[first : first + rows] for first in range(0, len(table), rows))
-
     write = Write(folder, options)
-    with (
-        write.transaction,
-        contextlib.closing(prefetched_map(source.completed, parts(), pa.cpu_count())) as tables,
-    ):
-        write.publish_tasks(
-            [write.stage(batch for table in tables for batch in table.to_batches())]
-        )
+    with write.transaction, contextlib.closing(in_order(source)) as batches:
+        write.publish_tasks([write.stage(source.completed_batches(batches))])

@@ -10,11 +10,15 @@ from sparktfrecord.arguments import count
 from sparktfrecord.errors import PathError
 from sparktfrecord.features.parsing import parsed_tensors
 from sparktfrecord.features.tensors import Tensor
+from sparktfrecord.files.formats import TFRECORD, format_by_name
 from sparktfrecord.files.uris import Paths, Resolver
 from sparktfrecord.schema.layout import SEQUENCE_EXAMPLE, Kind
-from sparktfrecord.sources.tfrecord import open_tfrecord, require_whole
+from sparktfrecord.sources.opening import open_tfrecord
+from sparktfrecord.sources.tfrecord import require_whole
 from sparktfrecord.tfrecord.compression import GZIP, NONE, ZLIB, check_compression
-from sparktfrecord.tfrecord.listing import Shard, compressions, list_shards
+from sparktfrecord.tfrecord.listing import Wanted, list_shards
+from sparktfrecord.tfrecord.shards import Shard, compressions
+from sparktfrecord.tfrecord.side_files import require_format
 
 _TENSORFLOW_NAMES = {NONE: "", GZIP: "GZIP", ZLIB: "ZLIB"}
 Spec = dict[str, Any]
@@ -27,6 +31,8 @@ def tfrecord_dataset(
     compression_type: str | None = None,
     buffer_size: int | None = None,
     num_parallel_reads: int | None = None,
+    *,
+    split: str | Iterable[str] | None = None,
 ) -> tf.data.Dataset:
     """Open TFRecord files as a dataset of serialized records.
 
@@ -38,6 +44,7 @@ def tfrecord_dataset(
         compression_type: "GZIP", "ZLIB" or "". By default each file's bytes tell.
         buffer_size: The bytes to buffer for each file.
         num_parallel_reads: Read this many files at once, taking records from them in turn.
+        split: As in `read_tfrecord()`, but "all" adds nothing to the records.
     """
     forced = compression_type
     if isinstance(compression_type, str):
@@ -57,10 +64,10 @@ def tfrecord_dataset(
         return files.interleave(open_file, width, num_parallel_calls=num_parallel_reads)
 
     if isinstance(filenames, tf.data.Dataset):
-        return open_all(filenames.flat_map(_files_when_run))
+        return open_all(filenames.flat_map(lambda names: _files_when_run(names, split)))
     if any(map(tf.is_symbolic_tensor, tf.nest.flatten(filenames))):
-        return open_all(_files_when_run(filenames))
-    shards = _shards(filenames)
+        return open_all(_files_when_run(filenames, split))
+    shards = _shards(filenames, split)
     names, found = _names_and_compressions(shards)
     if len(set(found)) == 1:
         compression = found[0] if forced is None else forced
@@ -73,7 +80,7 @@ def tfrecord_dataset(
     return dataset.apply(tf.data.experimental.assert_cardinality(sum(counts)))
 
 
-def _shards(filenames: Any, may_be_empty: bool = False) -> list[Shard]:
+def _shards(filenames: Any, split: Any, may_be_empty: bool = False) -> list[Shard]:
     paths = [
         path
         for given in tf.nest.flatten(filenames)
@@ -83,8 +90,12 @@ def _shards(filenames: Any, may_be_empty: bool = False) -> list[Shard]:
             else [given]
         )
     ]
-    shards = list_shards(Resolver().all(paths), may_be_empty)
+    shards = list_shards(Resolver().all(paths), may_be_empty, Wanted(split=split))
     require_whole(shards)
+    # TensorFlow would call another format's file corrupted.
+    for shard in shards:
+        if not shard.manifest and (shard is shards[0] or format_by_name(shard.location.name)):
+            require_format(shard.location, TFRECORD)
     return shards
 
 
@@ -100,12 +111,12 @@ def _names_and_compressions(shards: Sequence[Shard]) -> tuple[list[str], list[st
     return names, [_TENSORFLOW_NAMES[compression] for compression in found]
 
 
-def _files_when_run(filenames: tf.Tensor) -> tf.data.Dataset:
+def _files_when_run(filenames: tf.Tensor, split: Any) -> tf.data.Dataset:
     """List files whose names are known only once the graph runs, as inside `interleave()`."""
 
     def listed(paths: np.ndarray) -> list[np.ndarray]:
         # TensorFlow's own globs match hidden files too, so a name may be a manifest's.
-        columns = _names_and_compressions(_shards(paths, may_be_empty=True))
+        columns = _names_and_compressions(_shards(paths, split, may_be_empty=True))
         return [np.array([text.encode() for text in column], object) for column in columns]
 
     columns = tf.numpy_function(listed, [tf.reshape(filenames, [-1])], [tf.string, tf.string])

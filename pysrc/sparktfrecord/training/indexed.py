@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -12,12 +13,13 @@ from sparktfrecord.codec.decoder import Decoder
 from sparktfrecord.codec.kernels.wire import SLACK_BYTES
 from sparktfrecord.codec.records import BadRecord, Records
 from sparktfrecord.files.partitions import FolderColumns
+from sparktfrecord.sources.filtered import MaskedSource
 from sparktfrecord.sources.source import Source
 from sparktfrecord.sources.tfrecord import TFRecordSource
 from sparktfrecord.tfrecord.compression import NONE
 from sparktfrecord.tfrecord.gathering import Gatherer, completed_indexes, stored_indexes
 from sparktfrecord.tfrecord.index import MIN_INDEXED_BYTES
-from sparktfrecord.tfrecord.listing import compressions
+from sparktfrecord.tfrecord.shards import compressions
 from sparktfrecord.threads import MAX_CONVERTING_THREADS, Prefetch, prefetched_map
 from sparktfrecord.training.order import Draws, Window
 from sparktfrecord.training.streamed import ROW_OVERHEAD_BYTES, Batches, Streamed
@@ -31,8 +33,12 @@ _MAX_GATHERED_ROWS = 1 << 20
 Piece = tuple[np.ndarray, Callable[[], Records]]
 
 
-def reader_for(source: Source, window_bytes: int) -> "Indexed | Streamed":
-    if not isinstance(source, TFRecordSource) or not source.rows:
+def reader_for(source: Source, window_bytes: int) -> "Reader":
+    if isinstance(source, MaskedSource) and source.rows:
+        inner = reader_for(source.reading, window_bytes)
+        if isinstance(inner, Indexed):
+            return Masked(inner, source.inner_rows())
+    if not isinstance(source, TFRecordSource) or not source.rows or source.skips_damage:
         return Streamed(source, source.size_marks(), window_bytes)
     shards, marks = source.shards, source.size_marks()
     stored, is_plain = stored_indexes(shards), set(compressions(shards)) == {NONE}
@@ -132,6 +138,24 @@ class Indexed:
             count -= count % unit if unit < count < len(rows) else 0
             yield rows[:count]
             rows = rows[count:]
+
+
+@dataclass(frozen=True)
+class Masked:
+    """Reads by index the rows that a filter has left."""
+
+    reader: Indexed
+    # The number that each has among all rows.
+    rows: np.ndarray
+
+    def windows(self, draws: Draws | None) -> list[Window]:
+        return [self.rows.searchsorted(window) for window in self.reader.windows(draws)]
+
+    def batches(self, windows: Iterable[np.ndarray], block_rows: int, block_bytes: int) -> Batches:
+        return self.reader.batches((self.rows[one] for one in windows), block_rows, block_bytes)
+
+
+Reader = Indexed | Masked | Streamed
 
 
 def _part_of(records: Records, first: int, last: int) -> Records:

@@ -38,7 +38,8 @@ def keras_inputs(plan: Any) -> Any:
 
 
 def _description(spec: Spec) -> dict[str, Any]:
-    dtype = TYPE_NAMES[spec.type]
+    # Most layers take no small integers, and Keras casts what it is given to its input's type.
+    dtype = "float32" if not spec.has_bytes and spec.type.bit_width < 32 else TYPE_NAMES[spec.type]
     if spec.sparse_size is not None:
         return {"shape": (spec.sparse_size,), "dtype": dtype, "sparse": True}
     form = {"ragged": True} if spec.ragged_rank and not spec.is_padded else {}

@@ -4,6 +4,7 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,11 +17,11 @@ from sparktfrecord.formatting import counted
 from sparktfrecord.sources.source import Source
 from sparktfrecord.threads import MAX_CONVERTING_THREADS, prefetched_map
 from sparktfrecord.training.bundles import Bundles
-from sparktfrecord.training.indexed import Indexed
+from sparktfrecord.training.indexed import Reader
 from sparktfrecord.training.options import Options
 from sparktfrecord.training.order import Draws, Sampling, Selection, Steps, bucket, in_windows
 from sparktfrecord.training.sides import Splitter
-from sparktfrecord.training.streamed import Batches, Streamed, in_order
+from sparktfrecord.training.streamed import Batches, in_order
 
 # Taking fewer batches than this is a peek, and leaves the next epoch as it was.
 EPOCH_BATCHES = 8
@@ -45,6 +46,8 @@ class Side:
     selection: Selection
     splitter: Splitter | None = None
     is_held_out: bool = False
+    # The reader's `filter`, which `data` has applied.
+    row_filter: Any = None
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,7 @@ class Loader:
     source: Source
     shuffles: bool = False
     # Only where rows leave the files' order.
-    reader: Indexed | Streamed | None = None
+    reader: Reader | None = None
     sampling: Sampling | None = None
     # For `bucket_by`, of each row.
     lengths: np.ndarray | None = field(default=None, repr=False)
@@ -92,7 +95,7 @@ class Loader:
         tables = _cut(self._rows(bundles, steps, epoch, wanted), bundles, *steps.sizes(wanted))
         threads = min(MAX_CONVERTING_THREADS, pa.cpu_count())
         converted = prefetched_map(lambda one: convert(self.source.completed(one)), tables, threads)
-        with closing(converted):
+        with self.side.data.naming_records(), closing(converted):
             for parts in converted:
                 yield from parts
 

@@ -18,7 +18,7 @@ from sparktfrecord.features.values import as_column_values, as_tensor_values
 from sparktfrecord.files.uris import Resolver
 from sparktfrecord.sources.source import Source
 from sparktfrecord.tfrecord.gathering import files_changed
-from sparktfrecord.tfrecord.listing import list_shards
+from sparktfrecord.tfrecord.listing import EVERYTHING, list_shards
 from sparktfrecord.training.order import Sampling, Selection
 from sparktfrecord.training.sides import for_each_row
 
@@ -51,7 +51,8 @@ def balanced(balance: Any, plan: Plan, source: Source, training: Selection) -> S
     if balance is True:
         return _sampling("balance", groups, [1.0] * count, training)
     if isinstance(balance, Mapping):
-        given = pa.array(list(balance))
+        named = {name: at for at, name in enumerate(label.levels.names if label.levels else ())}
+        given = pa.array([named.get(key, key) for key in balance])
         try:
             # R names its weights with text, whatever the label's type.
             is_parsed = pa.types.is_string(given.type) and label.type != pa.binary()
@@ -80,7 +81,9 @@ def mixed_paths(mix: Any, paths: Any, source: Source, training: Selection) -> Sa
         mix = [by_path.get(str(path)) for path in paths] if len(by_path) == len(paths) else []
     weights, owners = _weights("mix", mix, len(paths), "path"), dict[str, int]()
     for number, path in enumerate(paths):
-        for shard in list_shards(Resolver().all(path)):
+        for shard in list_shards(
+            Resolver().all(path), wanted=replace(EVERYTHING, file_format=None, allows_gaps=True)
+        ):
             if owners.setdefault(shard.location.uri, number) != number:
                 raise ArgumentError(
                     f"Two paths of `mix` both have {shard.location}. Keep them apart."

@@ -1,13 +1,6 @@
-"""Validation splits of Spark tables, and conditions with Spark as the oracle."""
-
-import datetime
-import math
-import random
-from decimal import Decimal
+"""Validation splits of Spark tables."""
 
 import keras
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 
 from sparktfrecord import (
@@ -17,7 +10,6 @@ from sparktfrecord import (
     parquet_batches,
     spark_batches,
 )
-from sparktfrecord.sources.conditions import Condition
 
 COLUMNS = ("id", "id % 3 AS kind", "id % 40 / 7 AS x", "array(string(id % 2)) AS tags")
 
@@ -72,59 +64,3 @@ def test_predictions_come_beside_their_rows(spark):
     scored = batches_predict(training, model)
     assert scored["id"].to_pylist() == list(range(1, 100, 2))
     assert scored["predicted_label"] == scored["y"]
-
-
-VALUES = {
-    "n": ([-7, 0, 2, 3, 2**40], ["2", "-7", "2.5", "'3'"]),
-    "x": ([-0.0, 2.5, math.nan, math.inf, 0.1], ["0", "0.1", "2.5", "n", "1e3"]),
-    "price": ([Decimal("0.10"), Decimal("2.50")], ["0.1", "2", "x"]),
-    "s": (["", "a", "It's", "é", "a%"], ["'a'", "''", r"'It\'s'", "'b'"]),
-    "day": (
-        [datetime.date(2024, 1, 1), datetime.date(2024, 12, 31)],
-        ["'2024-01-01'", "DATE '2024-06-01'", "at"],
-    ),
-    "at": (
-        [datetime.datetime(2024, 1, 1, hour, tzinfo=datetime.UTC) for hour in (0, 12)],
-        ["'2024-01-01'", "'2024-01-01 12:00:00'"],
-    ),
-}
-OTHERS = [
-    "s LIKE 'a%'",
-    "n % 3 = -1",
-    "n / 2 > 1",
-    "month(day) = 12",
-    "isnan(x)",
-    "-n + 1 < 0",
-    "upper(s) = 'A'",
-]
-
-
-def random_condition(draw, depth=2):
-    if depth and draw.random() < 0.6:
-        left, right = (random_condition(draw, depth - 1) for _ in range(2))
-        return draw.choice([f"({left} AND {right})", f"({left} OR {right})", f"NOT ({left})"])
-    name = draw.choice(list(VALUES))
-    first, second = draw.choices([*VALUES[name][1], "NULL"], k=2)
-    operator, negation = (
-        draw.choice(["=", "!=", "<", "<=", ">", ">=", "<=>"]),
-        draw.choice(["", "NOT"]),
-    )
-    return draw.choice(
-        [f"{name} {operator} {first}"] * 4
-        + [f"{name} IS {negation} NULL", f"{name} {negation} IN ({first}, {second})"]
-        + [f"{name} {negation} BETWEEN {first} AND {second}", draw.choice(OTHERS)]
-    )
-
-
-def test_conditions_hold_where_sparks_do(spark, tmp_path):
-    draw = random.Random(0)
-    batch = pa.record_batch(
-        {name: draw.choices([*values, None], k=80) for name, (values, _) in VALUES.items()}
-    )
-    pq.write_table(pa.table(batch), tmp_path / "table")
-    conditions = [random_condition(draw) for _ in range(400)]
-    rows = spark.read.parquet(str(tmp_path / "table")).selectExpr(*conditions).collect()
-    for at, text in enumerate(conditions):
-        assert Condition("where", text, batch.schema).holds(batch).tolist() == [
-            bool(row[at]) for row in rows
-        ], text
