@@ -17,7 +17,7 @@ test-r:
 test-latest:
 	$(RUN) tools/with-pypi latest pytest
 	$(RUN) tools/with-pypi latest $(call testthat,"^(spark-(write|read|predict|source)|pysparklyr)")
-	$(RUN) tools/with-pypi spark35 pytest tests/python/spark/test_spark_smoke.py
+	$(RUN) tools/with-pypi spark35 pytest $(addprefix tests/python/spark/test_spark_,smoke.py pruning.py streams.py)
 	$(RUN) tools/with-pypi spark35 $(call testthat,"^spark-(write|read|predict)")
 
 test-no-tensorflow: export RECIPE = tools/no-tensorflow.yml

@@ -10,6 +10,7 @@ reference:
   - title: Write and read
     contents:
       - spark_write_tfrecord
+      - stream_write_tfrecord
       - spark_read_tfrecord
       - spark_register_tfrecord
       - write_tfrecord
@@ -22,6 +23,7 @@ reference:
   - title: Score
     contents:
       - spark_tf_predict
+      - ft_tf_predict
       - batch_predict
       - batches_predict
   - title: Inspect

@@ -20,15 +20,15 @@ attach_python <- function(sc, call) {
     sparklyr::spark_session(sc)
   )
   secret <- core("attach:new_secret", .call = call)
-  server <- sparklyr::invoke_new(
-    sc, "py4j.GatewayServer$GatewayServerBuilder", handover
+  # This kind of server lets a stream call Python on the stream's own thread.
+  port <- sparklyr::invoke_new(
+    sc, "py4j.ClientServer$ClientServerBuilder", handover
   ) |>
     sparklyr::invoke("javaPort", 0L) |>
     sparklyr::invoke("authToken", secret) |>
-    sparklyr::invoke("build")
-  sparklyr::invoke(server, "start")
-
-  port <- sparklyr::invoke(server, "getListeningPort")
+    sparklyr::invoke("build") |>
+    sparklyr::invoke("getJavaServer") |>
+    sparklyr::invoke("getListeningPort")
   python <- core("attach:attach", port, secret, .call = call)
   list(python = python, handover = handover)
 }
@@ -81,5 +81,18 @@ python_table <- function(x, call = caller_env()) {
 sparklyr_table <- function(table, sc) {
   name <- sparklyr::random_string("sparktfrecord")
   table$createOrReplaceTempView(name)
-  dplyr::tbl(sc, name)
+  refuse_as_stage(dplyr::tbl(sc, name), name)
+}
+
+# ft_dplyr_transformer() would put a pipeline's input in the place of this view,
+# and so drop what the view does. It does that wherever the name stands.
+refuse_as_stage <- function(table, name) {
+  message <- paste(
+    "This table cannot be a stage by way of ft_dplyr_transformer().",
+    "To score in a pipeline, use ft_tf_predict()."
+  )
+  guard <- sprintf(
+    "IF('%s' = '__THIS__', raise_error('%s'), TRUE)", name, message
+  )
+  dplyr::filter(table, dplyr::sql(!!guard))
 }

@@ -34,6 +34,7 @@ spark_write_tfrecord <- function(x,
                                  max_records_per_file = NULL,
                                  doubles = c("check", "round", "exact"),
                                  vectors = c("dense", "sparse"),
+                                 write_id = NULL,
                                  progress = is_interactive()) {
   check_dots_empty()
   check_spark_table(x)

@@ -42,6 +42,9 @@
 #' @param unsigned For an Arrow table: `"check"` refuses an unsigned 64-bit
 #'   integer past 2^63, and `"bits"` stores it as the negative number with the
 #'   same bits, which our readers undo.
+#' @param write_id A name and a rising number, as in `list("nightly", 7)`, which
+#'   make an append safe to repeat. It does nothing but warn if the folder has
+#'   had that number, or a higher one, under that name.
 #' @param progress Show a progress bar once the job takes more than two seconds?
 #' @returns `x`, invisibly.
 #' @seealso [read_tfrecord()], [spark_write_tfrecord()]
@@ -63,6 +66,7 @@ write_tfrecord <- function(x,
                            doubles = c("check", "round", "exact"),
                            vectors = c("dense", "sparse"),
                            unsigned = c("check", "bits"),
+                           write_id = NULL,
                            progress = is_interactive()) {
   check_dots_empty()
   options <- write_options(current_env())
@@ -73,19 +77,33 @@ write_tfrecord <- function(x,
   invisible(x)
 }
 
-# Checks and gathers the arguments that both writers have.
+# Checks and gathers the arguments that both writers of tables have.
 write_options <- function(frame) {
+  checked <- checker(frame)
+  c(layout_options(frame), list(
+    mode = checked("mode", check_string, allow_null = TRUE),
+    write_id = checked("write_id", as_write_id),
+    progress = checked("progress", check_bool)
+  ))
+}
+
+as_write_id <- function(x, arg = caller_arg(x), call = caller_env()) {
+  is_valid <- is.null(x) || (is.list(x) && length(x) == 2)
+  check_that(is_valid, x, "a list of a name and a number", arg, call)
+  unname(x)
+}
+
+# The same for those that streams have too.
+layout_options <- function(frame) {
   checked <- checker(frame)
   list(
     path = checked("path", check_string),
     record_type = checked("record_type", check_choice),
-    mode = checked("mode", check_string, allow_null = TRUE),
     compression = checked("compression", check_string, allow_null = TRUE),
     partition_by = checked("partition_by", check_character, allow_null = TRUE),
     max_records_per_file = checked("max_records_per_file", check_count),
     doubles = checked("doubles", as_doubles),
-    vectors = checked("vectors", check_choice),
-    progress = checked("progress", check_bool)
+    vectors = checked("vectors", check_choice)
   )
 }
 

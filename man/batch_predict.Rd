@@ -14,6 +14,9 @@ batch_predict(
   output_file_format = c("json", "csv", "parquet", "tfrecord"),
   escape_formulas = TRUE,
   key_columns = NULL,
+  filter = NULL,
+  split = NULL,
+  schema = NULL,
   inputs = NULL,
   plan = NULL,
   signature_name = NULL,
@@ -39,8 +42,9 @@ of earlier ones.}
 
 \item{...}{These dots are for future extensions and must be empty.}
 
-\item{input_file_format}{\code{"json"}, \code{"tfrecord"}, \code{"tfrecord_gzip"} or
-\code{"parquet"}. By default the first file's bytes tell.}
+\item{input_file_format}{\code{"json"}, \code{"csv"}, \code{"tfrecord"}, \code{"tfrecord_gzip"}
+or \code{"parquet"}. By default the first file's bytes tell, and for CSV its
+name.}
 
 \item{output_file_format}{The format of the results.}
 
@@ -48,6 +52,22 @@ of earlier ones.}
 run as a formula? Turn this off to join on keys such as \code{-abc}.}
 
 \item{key_columns}{Input columns to carry through to the results.}
+
+\item{filter}{Keep the rows for which this is true: a condition such as
+\code{day == 7 & price > 0}, or Spark SQL as a string. Partitions and shards
+that cannot match are not opened.}
+
+\item{split}{For a folder with several, such as \code{"train"} and \code{"test"}: those
+to read. \code{"all"} reads every one, and adds a \code{split} column.}
+
+\item{schema}{Column types, which skip inference. One of:
+\itemize{
+\item a named vector: \code{c(id = "integer64", tokens = "array<int>")}
+\item a DDL string: \code{"id BIGINT, tokens ARRAY<INT>"}
+\item a Spark table or the result of \code{\link[sparklyr:sdf_schema]{sparklyr::sdf_schema()}}
+\item the result of \code{\link[=tfrecord_schema]{tfrecord_schema()}}, or the name of a TensorFlow Metadata
+file, text or binary.
+}}
 
 \item{inputs}{<\code{\link[tidyselect:language]{tidy-select}}> By default, the model's
 inputs take the columns of their names. For a model with one input, the

@@ -10,6 +10,10 @@ read_tfrecord(
   record_type = NULL,
   ...,
   columns = NULL,
+  filter = NULL,
+  split = NULL,
+  decode = NULL,
+  shapes = NULL,
   n_max = Inf,
   batch_size = NULL,
   on_error = c("stop", "skip")
@@ -33,6 +37,20 @@ the records as they are. By default the first two are told by their bytes.}
 \item{...}{These dots are for future extensions and must be empty.}
 
 \item{columns}{The columns to read. Others are skipped, not built.}
+
+\item{filter}{Keep the rows for which this is true: a condition such as
+\code{day == 7 & price > 0}, or Spark SQL as a string. Partitions and shards
+that cannot match are not opened.}
+
+\item{split}{For a folder with several, such as \code{"train"} and \code{"test"}: those
+to read. \code{"all"} reads every one, and adds a \code{split} column.}
+
+\item{decode}{What some columns' bytes hold, as in \code{c(photo = "image")}: a
+dtype such as \code{"float16"} for a raw array, \code{"tensor"} for
+\code{tf.io.serialize_tensor}, or \code{"image"} for JPEG and PNG.}
+
+\item{shapes}{The shape of each row's values, by column, such as
+\code{list(points = c(NA, 543, 3))}. Images are resized to a height and a width.}
 
 \item{n_max}{Read at most this many rows.}
 

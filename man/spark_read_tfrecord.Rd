@@ -13,6 +13,11 @@ spark_read_tfrecord(
   overwrite = TRUE,
   ...,
   columns = NULL,
+  filter = NULL,
+  split = NULL,
+  decode = NULL,
+  shapes = NULL,
+  repartition = 0,
   memory = TRUE,
   on_error = c("stop", "skip"),
   progress = is_interactive()
@@ -42,10 +47,28 @@ the records as they are. By default the first two are told by their bytes.}
 
 \item{...}{These dots are for future extensions and must be empty.}
 
-\item{columns}{The columns to read. Name them here: a later \code{select()} does
-not spare the work.}
+\item{columns}{The columns to read. A later \code{select()} spares the others only
+from Spark 4.1.}
 
-\item{memory}{Read the table into Spark's cache now?}
+\item{filter}{Keep the rows for which this is true: a condition such as
+\code{day == 7 & price > 0}, or Spark SQL as a string. Partitions and shards
+that cannot match are not opened.}
+
+\item{split}{For a folder with several, such as \code{"train"} and \code{"test"}: those
+to read. \code{"all"} reads every one, and adds a \code{split} column.}
+
+\item{decode}{What some columns' bytes hold, as in \code{c(photo = "image")}: a
+dtype such as \code{"float16"} for a raw array, \code{"tensor"} for
+\code{tf.io.serialize_tensor}, or \code{"image"} for JPEG and PNG.}
+
+\item{shapes}{The shape of each row's values, by column, such as
+\code{list(points = c(NA, 543, 3))}. Images are resized to a height and a width.}
+
+\item{repartition}{Shuffle the rows into this many partitions. With 0 they
+stay as read.}
+
+\item{memory}{Read the table into Spark's cache now? With \code{FALSE}, a later
+\code{filter()} opens only the partitions that it needs.}
 
 \item{on_error}{\code{"stop"} at damage, or \code{"skip"} it and warn of how much was
 left out. The default is \code{"skip"} only if the session has

@@ -16,6 +16,7 @@ spark_write_tfrecord(
   max_records_per_file = NULL,
   doubles = c("check", "round", "exact"),
   vectors = c("dense", "sparse"),
+  write_id = NULL,
   progress = is_interactive()
 )
 }
@@ -54,6 +55,10 @@ whole, as bytes. Name columns to choose for those alone:
 
 \item{vectors}{Store Spark ML vectors \code{"dense"}, or \code{"sparse"} as
 \code{name/indices} and \code{name/values}.}
+
+\item{write_id}{A name and a rising number, as in \code{list("nightly", 7)}, which
+make an append safe to repeat. It does nothing but warn if the folder has
+had that number, or a higher one, under that name.}
 
 \item{progress}{Show a progress bar once the job takes more than two seconds?}
 }

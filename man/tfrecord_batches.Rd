@@ -26,6 +26,7 @@ tfrecord_batches(
   stack = FALSE,
   label_encoding = NULL,
   levels = NULL,
+  decode = NULL,
   shapes = NULL,
   pad = "ragged",
   pad_value = NULL,
@@ -44,6 +45,10 @@ tfrecord_batches(
   initial_step = 0,
   drop_remainder = FALSE,
   shuffle_bytes = 2^27,
+  filter = NULL,
+  split = NULL,
+  schema = NULL,
+  on_error = c("stop", "skip"),
   cache_dir = NULL
 )
 
@@ -67,6 +72,7 @@ parquet_batches(
   stack = FALSE,
   label_encoding = NULL,
   levels = NULL,
+  decode = NULL,
   shapes = NULL,
   pad = "ragged",
   pad_value = NULL,
@@ -85,6 +91,10 @@ parquet_batches(
   initial_step = 0,
   drop_remainder = FALSE,
   shuffle_bytes = 2^27,
+  filter = NULL,
+  split = NULL,
+  schema = NULL,
+  on_error = "stop",
   cache_dir = NULL,
   doubles = c("exact", "round"),
   file_column = NULL,
@@ -112,6 +122,7 @@ spark_batches(
   stack = FALSE,
   label_encoding = NULL,
   levels = NULL,
+  decode = NULL,
   shapes = NULL,
   pad = "ragged",
   pad_value = NULL,
@@ -137,7 +148,7 @@ spark_batches(
 }
 \arguments{
 \item{path}{Files, folders or globs. With \code{file_column}, the table of labels:
-a Parquet file or a data frame.}
+a Parquet or CSV file, or a data frame.}
 
 \item{batch_size}{Rows in a batch.}
 
@@ -193,7 +204,12 @@ text and factor labels are indexed.}
 numbers by name, as in \code{c(cat = 0, dog = 3)}. By default a factor's levels,
 or the sorted values. A dataset keeps its own as \verb{$levels}.}
 
-\item{shapes}{Shapes for flat arrays, such as \code{list(points = c(NA, 543, 3))}.}
+\item{decode}{What some columns' bytes hold, as in \code{c(photo = "image")}: a
+dtype such as \code{"float16"} for a raw array, \code{"tensor"} for
+\code{tf.io.serialize_tensor}, or \code{"image"} for JPEG and PNG.}
+
+\item{shapes}{The shape of each row's values, by column, such as
+\code{list(points = c(NA, 543, 3))}. Images are resized to a height and a width.}
 
 \item{pad}{For arrays of variable length: \code{"ragged"}, \code{"longest"} to pad to
 the batch's longest, or a length to pad and cut to.}
@@ -238,6 +254,25 @@ that a run from the start would have had.}
 \item{shuffle_bytes}{The memory of the rows that are read at once to be
 shuffled.}
 
+\item{filter}{Keep the rows for which this is true: a condition such as
+\code{day == 7 & price > 0}, or Spark SQL as a string. Partitions and shards
+that cannot match are not opened.}
+
+\item{split}{For a folder with several, such as \code{"train"} and \code{"test"}: those
+to read. \code{"all"} reads every one, and adds a \code{split} column.}
+
+\item{schema}{Column types, which skip inference. One of:
+\itemize{
+\item a named vector: \code{c(id = "integer64", tokens = "array<int>")}
+\item a DDL string: \code{"id BIGINT, tokens ARRAY<INT>"}
+\item a Spark table or the result of \code{\link[sparklyr:sdf_schema]{sparklyr::sdf_schema()}}
+\item the result of \code{\link[=tfrecord_schema]{tfrecord_schema()}}, or the name of a TensorFlow Metadata
+file, text or binary.
+}}
+
+\item{on_error}{\code{"stop"} at damage, naming the file, record and offset; or
+\code{"skip"} it and warn of how much was left out.}
+
 \item{cache_dir}{For files, a local folder in which to keep the chosen
 columns, which are then shuffled fully and read at local speed, also by
 later runs. For a Spark table, a folder that the executors and this machine
@@ -246,11 +281,12 @@ all reach; Spark's local mode needs none.}
 \item{doubles}{For \code{parquet_batches()}, \code{"exact"} gives doubles as float64
 and \code{"round"} as float32. For \code{spark_batches()}, as in \code{\link[=write_tfrecord]{write_tfrecord()}}.}
 
-\item{file_column}{For one Parquet file per sample: the name of the column
-that names each file. It becomes a tensor of that file's rows, in their
-order. Shape it with \code{shapes}.}
+\item{file_column}{For one file per sample: the name of the column that names
+each file. It becomes that file's bytes, which \code{decode} can take for an
+image.}
 
-\item{file_values}{The names of the columns to load from each sample's file.}
+\item{file_values}{The columns to load from each sample's Parquet file
+instead. The tensor has that file's rows in order. Shape it with \code{shapes}.}
 
 \item{file_root}{Where relative file names start. By default the folder of
 \code{path}, or for a data frame the working folder.}

@@ -9,7 +9,9 @@ tfrecord_dataset(
   filenames,
   compression_type = NULL,
   buffer_size = NULL,
-  num_parallel_reads = NULL
+  num_parallel_reads = NULL,
+  ...,
+  split = NULL
 )
 
 tfrecord_spec(path, ..., columns = NULL)
@@ -26,9 +28,11 @@ bytes tell.}
 \item{num_parallel_reads}{Read this many files at once, taking records from
 them in turn.}
 
-\item{path}{Files, folders or globs, local or URIs.}
-
 \item{...}{These dots are for future extensions and must be empty.}
+
+\item{split}{For a folder with several: those to read, or \code{"all"}.}
+
+\item{path}{Files, folders or globs, local or URIs.}
 
 \item{columns}{The columns to parse. By default, all.}
 }

@@ -4,7 +4,13 @@
 \alias{tfrecord_info}
 \title{Summarise TFRecord files}
 \usage{
-tfrecord_info(path, record_type = NULL, ..., on_error = c("stop", "skip"))
+tfrecord_info(
+  path,
+  record_type = NULL,
+  ...,
+  split = NULL,
+  on_error = c("stop", "skip")
+)
 }
 \arguments{
 \item{path}{Files, folders or globs, local or URIs.}
@@ -14,12 +20,15 @@ the records as they are. By default the first two are told by their bytes.}
 
 \item{...}{These dots are for future extensions and must be empty.}
 
+\item{split}{The splits to cover. By default, all.}
+
 \item{on_error}{\code{"stop"} at damage, naming the file, record and offset; or
 \code{"skip"} it and warn of how much was left out.}
 }
 \value{
 A list of class \code{tfrecord_info}, with \code{files}, \code{bytes}, \code{records},
-\code{record_type}, \code{compression}, \code{partition_by} and the tibble \code{features}.
+\code{record_type}, \code{compression}, \code{partition_by}, the records of each of the
+\code{splits}, and the tibble \code{features}.
 }
 \description{
 Gives the counts of files and records, and each feature's type, shape and

@@ -11,6 +11,8 @@ tfrecord_stats(
   ...,
   columns = NULL,
   compare_to = NULL,
+  filter = NULL,
+  split = NULL,
   schema = NULL,
   on_error = c("stop", "skip"),
   progress = is_interactive()
@@ -19,7 +21,8 @@ tfrecord_stats(
 \method{plot}{tfrecord_stats}(x, features = NULL, ...)
 }
 \arguments{
-\item{x}{TFRecord or Parquet files, as paths; a Spark table; or a data frame.}
+\item{x}{TFRecord, Parquet, CSV or JSON Lines files, as paths; a Spark table;
+or a data frame.}
 
 \item{file}{Where to save the result too, as TensorFlow Metadata statistics:
 as text, or in binary if the name ends in \code{.pb}.}
@@ -30,6 +33,13 @@ as text, or in binary if the name ends in \code{.pb}.}
 
 \item{compare_to}{An earlier result from this R session, or anything that \code{x}
 can be. The table then has each feature's \code{drift} from it, from 0 to 1.}
+
+\item{filter}{Keep the rows for which this is true: a condition such as
+\code{day == 7 & price > 0}, or Spark SQL as a string. Partitions and shards
+that cannot match are not opened.}
+
+\item{split}{For a folder with several, such as \code{"train"} and \code{"test"}: those
+to read. \code{"all"} reads every one, and adds a \code{split} column.}
 
 \item{schema}{Column types, which skip inference. One of:
 \itemize{

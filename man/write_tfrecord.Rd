@@ -15,6 +15,8 @@ write_tfrecord(
   max_records_per_file = NULL,
   doubles = c("check", "round", "exact"),
   vectors = c("dense", "sparse"),
+  unsigned = c("check", "bits"),
+  write_id = NULL,
   progress = is_interactive()
 )
 }
@@ -52,6 +54,14 @@ whole, as bytes. Name columns to choose for those alone:
 \item{vectors}{Store Spark ML vectors \code{"dense"}, or \code{"sparse"} as
 \code{name/indices} and \code{name/values}.}
 
+\item{unsigned}{For an Arrow table: \code{"check"} refuses an unsigned 64-bit
+integer past 2^63, and \code{"bits"} stores it as the negative number with the
+same bits, which our readers undo.}
+
+\item{write_id}{A name and a rising number, as in \code{list("nightly", 7)}, which
+make an append safe to repeat. It does nothing but warn if the folder has
+had that number, or a higher one, under that name.}
+
 \item{progress}{Show a progress bar once the job takes more than two seconds?}
 }
 \value{
@@ -68,7 +78,7 @@ write or none of it, and a hidden manifest keeps the column types and counts.
    double \tab float list (see \code{doubles}) \cr
    character, factor, list of raw vectors \tab bytes list \cr
    Date, POSIXct \tab int64: days, or microseconds, since 1970 UTC \cr
-   list of vectors, matrix \tab one list for each row \cr
+   list of vectors, matrix, array \tab one list for each row \cr
    data frame \tab a feature for each member, named \code{column/member} \cr
    \code{NA}, \code{NULL} \tab the feature is left out \cr
 }

@@ -18,9 +18,11 @@ if TYPE_CHECKING:
     from sparktfrecord.predict.export import export_model
     from sparktfrecord.sitrep import tfrecord_sitrep
     from sparktfrecord.spark.batches import spark_batches
+    from sparktfrecord.spark.pipelines import TFPredictor
     from sparktfrecord.spark.predict import spark_tf_predict
     from sparktfrecord.spark.read import spark_read_tfrecord
     from sparktfrecord.spark.register import spark_register_tfrecord
+    from sparktfrecord.spark.streams import stream_write_tfrecord
     from sparktfrecord.spark.write import spark_write_tfrecord
     from sparktfrecord.stats import tfrecord_stats
     from sparktfrecord.training.batches import parquet_batches, tfrecord_batches
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that nobody waits for Spark or TensorFlow without needing them.
 _MODULES = {
+    "TFPredictor": "spark.pipelines",
     "batch_predict": "batch_job",
     "batches_predict": "batch_rows",
     "batches_rows": "batch_rows",
@@ -41,6 +44,7 @@ _MODULES = {
     "spark_register_tfrecord": "spark.register",
     "spark_tf_predict": "spark.predict",
     "spark_write_tfrecord": "spark.write",
+    "stream_write_tfrecord": "spark.streams",
     "tfrecord_batches": "training.batches",
     "tfrecord_dataset": "training.dataset",
     "tfrecord_info": "local.info",
@@ -52,6 +56,7 @@ _MODULES = {
 }
 
 __all__ = [
+    "TFPredictor",
     "TFRecordError",
     "TFRecordWarning",
     "batch_predict",
@@ -66,6 +71,7 @@ __all__ = [
     "spark_register_tfrecord",
     "spark_tf_predict",
     "spark_write_tfrecord",
+    "stream_write_tfrecord",
     "tfrecord_batches",
     "tfrecord_dataset",
     "tfrecord_info",
@@ -80,7 +86,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    if name.startswith("spark_"):
+    if _MODULES[name].startswith("spark."):
         import_extra("pyspark", "spark")
     if _MODULES[name] == "training.dataset":
         import_extra("tensorflow", "tensorflow")

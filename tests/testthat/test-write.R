@@ -37,8 +37,8 @@ test_that("bytes, matrices and other encodings keep their values", {
   expect_identical(found$latin, c("\u00e9", "a"))
   expect_identical(found$local, x$local)
   expect_identical(found$nothing, list(NULL, NULL))
-  expect_identical(found$matrix, list(c(1L, 3L, 5L), c(2L, 4L, 6L)))
-  expect_identical(found$cube[[2]], list(x$cube[2, 1, ], x$cube[2, 2, ]))
+  expect_identical(found$matrix, x$matrix)
+  expect_identical(found$cube, x$cube)
 })
 
 test_that("doubles round, and whole numbers never change in silence", {

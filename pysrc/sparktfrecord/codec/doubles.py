@@ -2,7 +2,7 @@
 
 import math
 import struct
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -84,12 +84,8 @@ def narrow(values: pa.Array, name: str, rounding: Rounding | None) -> np.ndarray
     return floats
 
 
-def refuse_changed_values(parts: Iterable[Mapping[str, Rounding]]) -> None:
-    merged: dict[str, Rounding] = {}
-    for part in parts:
-        for name, rounding in part.items():
-            merged.setdefault(name, Rounding()).add(rounding)
-    for name, rounding in merged.items():
+def refuse_changed_values(by_feature: Mapping[str, Rounding]) -> None:
+    for name, rounding in by_feature.items():
         if example := rounding.changed_whole_number:
             raise DataLossError(
                 f'Column "{name}" holds whole numbers that a 32-bit float would change: '

@@ -100,6 +100,14 @@ class Location:
             found = self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
         return sorted(found, key=lambda entry: entry.base_name)
 
+    def names(self) -> list[str]:
+        """List a folder in no order. On a disk this is many times quicker than `entries`."""
+        if not self.is_local:
+            return [entry.base_name for entry in self.entries()]
+        with self.explained("list"), contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            return os.listdir(self.path)  # noqa: PTH208 (making a Path of each takes far longer)
+        return []
+
     def open(self) -> pa.NativeFile:
         with self.explained("read"):
             return self.filesystem.open_input_file(self.path)

@@ -15,7 +15,7 @@ from sparktfrecord.progress import progress_bar
 from sparktfrecord.sources.memory import as_batches
 from sparktfrecord.tfrecord.compression import SUFFIXES, check_compression
 from sparktfrecord.tfrecord.write import Write
-from sparktfrecord.tfrecord.write_options import Doubles, write_options
+from sparktfrecord.tfrecord.write_options import Doubles, WriteId, write_options
 
 _PROGRESS_STEP_BYTES = 64 << 20
 
@@ -32,6 +32,7 @@ def write_tfrecord(
     doubles: Doubles = "check",
     vectors: str = "dense",
     unsigned: str = "check",
+    write_id: WriteId | None = None,
     progress: bool | None = None,
 ) -> None:
     """Write a table as TFRecord files, with no Spark or Java.
@@ -55,6 +56,8 @@ def write_tfrecord(
         vectors: Store Spark ML vectors "dense", or "sparse" as indices and values.
         unsigned: "check" refuses an unsigned 64-bit integer past 2^63. "bits" stores it as the
             negative number with the same bits, which our readers undo.
+        write_id: A name and a rising number, which make an append safe to repeat: it does nothing
+            but warn if the folder has had that number, or a higher one, under that name.
         progress: Show a bar for a long write. By default, on a terminal only.
     """
     target = Resolver().one(path, for_writing=True)
@@ -75,6 +78,7 @@ def write_tfrecord(
         doubles=doubles,
         vectors=vectors,
         unsigned=unsigned,
+        write_id=write_id,
     )
     write = Write(target, options, is_folder=not named_compression)
     if not write.is_wanted():

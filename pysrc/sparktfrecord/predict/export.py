@@ -59,12 +59,7 @@ def export_model(
             if name == IN_MODEL:
                 target.write_bytes(dump_plan(plan, model_inputs=stored_inputs))
             else:
-                with (
-                    target.explained("write"),
-                    target.create() as file,
-                    (copy / name).open() as own,
-                ):
-                    file.upload(own, _COPY_BYTES)
+                copy_file(copy / name, target)
         with transaction.turn():
             _refuse_taken(folder, overwrite)
             for name in names:
@@ -72,6 +67,11 @@ def export_model(
             transaction.commit_in_place(
                 staged, [one.relative_to(folder) for one in model_files(folder)]
             )
+
+
+def copy_file(source: Location, target: Location) -> None:
+    with target.explained("write"), target.create() as file, source.open() as own:
+        file.upload(own, _COPY_BYTES)
 
 
 def _refuse_taken(folder: Location, overwrite: bool) -> None:

@@ -1,13 +1,13 @@
 """Choosing a job's plan, and making the scorer that joins a table to a model through it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 
-from sparktfrecord.arguments import match_name
+from sparktfrecord.arguments import match_name, names
 from sparktfrecord.errors import ArgumentError, SchemaError
 from sparktfrecord.features import history
 from sparktfrecord.features.plan import Plan, legal_names
@@ -63,6 +63,21 @@ class Matching:
         classes = tuple(classes_for(self.plan, self.signature.outputs))
         return Scorer(self.signature, self.feeds, batch_size, squeezes, preparation, classes)
 
+    def likely_schema(self) -> pa.Schema:
+        """Return the columns that a table which is not yet known must have, and types that suit."""
+        if self.features is not None:
+            return pa.schema((column.name, column.type) for column in self.features.columns)
+        fields: dict[str, pa.DataType] = {}
+        for port in self.signature.inputs:
+            given = self.inputs.get(port.name) if isinstance(self.inputs, Mapping) else self.inputs
+            if port.features and given is None:
+                fields |= {one.name: pa.list_(one.type) for one in port.features}
+            elif len(columns := names("inputs", given) or (port.name,)) == 1:
+                fields[columns[0]] = port.type if port.record_type else pa.list_(port.type)
+            else:
+                fields |= dict.fromkeys(columns, pa.list_(port.type))
+        return pa.schema(fields)
+
     def _plain_feeds(self, schema: pa.Schema) -> list[Feed]:
         candidates = reversed(history.made) if self._may_lack_plan else ()
         fitting = [made for one in candidates if (made := _fitting(self.signature.inputs, one))]
@@ -107,8 +122,8 @@ def _has_room(port: Port, spec: Spec) -> bool:
 
 def _fitting(ports: Sequence[Port], features: Sequence[history.Made]) -> list[history.Made] | None:
     """Return the feature for each input, if Keras would have taken such batches."""
-    names = [one.spec.name for one in features]
-    by_name = dict(zip(legal_names(names) + names, [*features, *features], strict=True))
+    own = [one.spec.name for one in features]
+    by_name = dict(zip(legal_names(own) + own, [*features, *features], strict=True))
     found = []
     for port in ports:
         is_only = len(ports) == 1 and features[0].is_bare

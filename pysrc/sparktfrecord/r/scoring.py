@@ -1,4 +1,4 @@
-"""The columns that `inputs` and `filter` can use, as tables with no rows for tidyselect."""
+"""The columns that `inputs` and `filter` can use, and scoring as a pipeline's SQL."""
 
 from typing import Any
 
@@ -39,3 +39,9 @@ def _resolver(spark: Any) -> Resolver:
     from sparktfrecord.spark.settings import spark_resolver
 
     return spark_resolver(spark)
+
+
+def statement(*arguments: Any, **options: Any) -> str:
+    from sparktfrecord.spark.pipelines import scoring_statement
+
+    return scoring_statement(*arguments, **options)

@@ -72,6 +72,10 @@ class HostWrite(Write):
     transaction: _HostTransaction
 
     def __init__(self, target: Location, options: WriteOptions, workers: SparkWorkers) -> None:
+        if options.write_id:
+            raise ArgumentError(
+                '`write_id` needs shared storage, and not write_locality = "local".'
+            )
         super().__init__(target, options)
         self.transaction = _HostTransaction(target, workers)
 

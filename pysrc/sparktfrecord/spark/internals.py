@@ -94,7 +94,7 @@ def arrow_function(function: Any, result_type: DataType, is_iterator: bool = Fal
     else:
         kind = kinds.SQL_SCALAR_ARROW_ITER_UDF if is_iterator else kinds.SQL_SCALAR_ARROW_UDF
     create: Any = importlib.import_module(f"pyspark.sql.{'connect.' * is_remote()}udf")
-    return create.UserDefinedFunction(function, result_type, "read_tfrecord", kind)
+    return create.UserDefinedFunction(function, result_type, "sparktfrecord", kind)
 
 
 def _by_way_of_pandas(function: Any, calls: Iterator[tuple[Any, ...]]) -> Iterator[Any]:

@@ -1,11 +1,11 @@
 """`spark_tf_predict()`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
 import pyarrow as pa
-from pyspark.sql import DataFrame, functions
+from pyspark.sql import DataFrame
 from pyspark.sql.types import StructType
 
 from sparktfrecord.arguments import count, quoted
@@ -16,6 +16,7 @@ from sparktfrecord.predict.model import prepare_model
 from sparktfrecord.predict.scorer import Scorer
 from sparktfrecord.schema.spark_types import lenient_schema_from_spark, schema_to_spark
 from sparktfrecord.spark.failures import short_errors
+from sparktfrecord.spark.internals import arrow_function, has_arrow_functions
 from sparktfrecord.spark.jobs import after_task
 from sparktfrecord.spark.models import ShippedModel, ship
 from sparktfrecord.spark.session import backquoted
@@ -81,25 +82,33 @@ def spark_tf_predict(
 def _takes_function(x: DataFrame) -> bool:
     """After 4.1, Spark fails to run one on a Parquet scan that has an ML vector."""
     has_vectors = '"type":"udt"' in x.schema.json()
-    return hasattr(functions, "arrow_udf") and not (
-        has_vectors and release(x.sparkSession.version) > (4, 1)
-    )
+    return has_arrow_functions() and not (has_vectors and release(x.sparkSession.version) > (4, 1))
+
+
+def scoring_function(
+    scorer_for: Callable[[pa.Schema], Scorer],
+    columns: list[str],
+    results: pa.Schema,
+    model: ShippedModel,
+) -> Any:
+    """Make a Spark function of `columns` that gives a struct."""
+
+    def predict(calls: Iterator[tuple[pa.Array, ...]]) -> Iterator[pa.Array]:
+        run, scorer = model.runner(), None
+        for arrays in calls:
+            batch = pa.record_batch(
+                list(arrays) if isinstance(arrays, tuple) else [arrays], columns
+            )
+            scorer = scorer or scorer_for(batch.schema)
+            yield pa.StructArray.from_arrays(scorer.score(run, batch), fields=list(results))
+        after_task()
+
+    return arrow_function(predict, StructType.fromJson(schema_to_spark(results)), is_iterator=True)
 
 
 def _by_function(x: DataFrame, scorer: Scorer, model: ShippedModel, added: list[str]) -> DataFrame:
     """From Spark 4.1 only the model's own columns need to travel to Python."""
-
-    def predict(batches: Iterator[tuple[pa.Array, ...]]) -> Iterator[pa.Array]:
-        run = model.runner()
-        for arrays in batches:
-            batch = pa.record_batch(
-                list(arrays) if isinstance(arrays, tuple) else [arrays], scorer.columns
-            )
-            yield pa.StructArray.from_arrays(scorer.score(run, batch), fields=list(scorer.schema))
-        after_task()
-
-    function: Any = functions.arrow_udf
-    udf = function(predict, StructType.fromJson(schema_to_spark(scorer.schema)))
+    udf = scoring_function(lambda _: scorer, scorer.columns, scorer.schema, model)
     scored = x.select("*", udf(*map(backquoted, scorer.columns)).alias(_RESULT))
     results = [
         scored[_RESULT][name].alias(new)

@@ -7,7 +7,7 @@ import threading
 import weakref
 import zipfile
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from pyspark.sql import SparkSession
 import sparktfrecord
 from sparktfrecord.files.locations import private_folder
 from sparktfrecord.spark.internals import is_classic, scala_context
+from sparktfrecord.spark.kernels import send_kernels
 from sparktfrecord.spark.versions import check_spark_version
 
 _done: weakref.WeakKeyDictionary[Any, set[str]] = weakref.WeakKeyDictionary()
@@ -52,9 +53,14 @@ def _send_core(spark: SparkSession) -> None:
             configured = context.getConf().get("spark.pyspark.python", "")
             own = sys.executable if runs_on_driver(spark) else ""
             context.pythonExec = configured or own or context.pythonExec
-        context.addPyFile(_core_archive())
-    else:
-        spark.addArtifacts(_core_archive(), pyfile=True)
+    send = (
+        spark.sparkContext.addPyFile
+        if is_classic(spark)
+        else partial(spark.addArtifacts, pyfile=True)
+    )
+    send(_core_archive())
+    if not runs_on_driver(spark):
+        send_kernels(send)
 
 
 @cache

@@ -18,6 +18,7 @@ MAX_RECORDS_PER_FILE = "spark.sql.files.maxRecordsPerFile"
 IGNORES_CORRUPT_FILES = "spark.sql.files.ignoreCorruptFiles"
 IGNORES_MISSING_FILES = "spark.sql.files.ignoreMissingFiles"
 BATCH_ROWS = "spark.sql.execution.arrow.maxRecordsPerBatch"
+QUERY_ID = "sql.streaming.queryId"
 MARKS_SUCCESS = "mapreduce.fileoutputcommitter.marksuccessfuljobs"
 
 PATTERN = r"^(fs\.(defaultFS$|s3a?\.|gs\.)|spark\.sql\.(sources|files)\.|.*\.marksuccessfuljobs$)"

@@ -11,6 +11,8 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import pyarrow as pa
+from pyspark import TaskContext
+from pyspark.sql import datasource
 from pyspark.sql.datasource import (
     DataSource,
     DataSourceArrowWriter,
@@ -21,11 +23,13 @@ from pyspark.sql.datasource import (
 from pyspark.sql.types import StructType
 
 from sparktfrecord.arguments import comma_separated, one_or_several
-from sparktfrecord.errors import ArgumentError
+from sparktfrecord.errors import ArgumentError, SetupError
 
 # Our own modules load inside the methods: Spark imports this one when any session starts.
 
 _TASK_BYTES = 128 << 20
+_HAS_ARROW_STREAMS = hasattr(datasource, "DataSourceStreamArrowWriter")
+_StreamBase: Any = getattr(datasource, "DataSourceStreamArrowWriter", object)
 
 
 class TFRecordSource(DataSource):
@@ -83,6 +87,19 @@ class TFRecordSource(DataSource):
         return records, SparkRows.of(source)
 
     def writer(self, schema: StructType, overwrite: bool) -> "_Writer":
+        return _Writer(self._begun(schema, overwrite, None))
+
+    def streamWriter(self, schema: StructType, overwrite: bool) -> "_StreamWriter":
+        if overwrite:
+            raise ArgumentError('A stream can only append to TFRecord. Use outputMode("append").')
+        if not _HAS_ARROW_STREAMS:
+            raise SetupError(
+                'writeStream.format("tfrecord") needs Spark 4.1. Use stream_write_tfrecord().'
+            )
+        # Only tasks are told the query's ID, and only the commit the batch's number.
+        return _StreamWriter(self._begun(schema, overwrite, ("", 0)))
+
+    def _begun(self, schema: StructType, overwrite: bool, write_id: Any) -> Any:
         from sparktfrecord.schema.spark_types import schema_from_spark
         from sparktfrecord.spark.host_disks import is_on_hosts, on_local_disk
         from sparktfrecord.spark.settings import as_spark_writes
@@ -103,15 +120,18 @@ class TFRecordSource(DataSource):
         options = as_spark_writes(options, resolver.hadoop)
         is_sure = resolver.is_current or "partitionOverwriteMode" in given
         options = replace(
-            options, is_unsure_of_mode=bool(options.layout.partition_by) and not is_sure
+            options,
+            is_unsure_of_mode=bool(options.layout.partition_by) and not is_sure,
+            write_id=write_id,
         )
         if is_on_hosts(given.get("writeLocality", "distributed")):
             write = Write(on_local_disk(self._path()), options)
         else:
             write = Write(resolver.one(self._path(), for_writing=True), options)
+        write.stages_summaries = True
         write.is_wanted()
         write.transaction.begin()
-        return _Writer(write)
+        return write
 
     def _path(self) -> str:
         if "path" not in self.options:
@@ -152,6 +172,9 @@ class _Reader(DataSourceReader):
 @dataclass
 class _Message(WriterCommitMessage):
     staged: Any
+    # From a stream's task: the write that it has staged for, and the query's ID.
+    table_write: Any = None
+    query: str | None = None
 
 
 @dataclass
@@ -170,3 +193,32 @@ class _Writer(DataSourceArrowWriter):
 
     def abort(self, messages: list[WriterCommitMessage | None]) -> None:
         self.table_write.transaction.abort()
+
+
+@dataclass
+class _StreamWriter(_StreamBase):
+    """Spark makes one for each batch's tasks, and another for its commit."""
+
+    table_write: Any
+
+    def write(self, iterator: Iterator[pa.RecordBatch]) -> _Message:
+        from sparktfrecord.spark.settings import QUERY_ID
+
+        task = TaskContext.get()
+        assert task is not None
+        return _Message(
+            self.table_write.stage(iterator), self.table_write, task.getLocalProperty(QUERY_ID)
+        )
+
+    def commit(self, messages: list[Any], batchId: int) -> None:
+        try:
+            if messages:
+                write = messages[0].table_write
+                write.options = replace(write.options, write_id=(messages[0].query, batchId))
+                write.publish_tasks([message.staged for message in messages])
+        finally:
+            self.abort(messages, batchId)
+
+    def abort(self, messages: list[Any], batchId: int) -> None:
+        for one in (*list(filter(None, messages))[:1], self):
+            one.table_write.transaction.abort()

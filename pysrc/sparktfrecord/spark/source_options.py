@@ -21,6 +21,7 @@ from sparktfrecord.spark.internals import hadoop_settings_at
 _OWN_OPTIONS = (
     *("path", "paths", "recordType", "codec", "compression", "writeLocality", "partitionBy"),
     *("columns", "doubles", "vectors", "schema", "pathGlobFilter", "filter", "split"),
+    *("checkpointLocation", "queryName"),
 )
 # Options that stand in for a setting.
 _SETTINGS = {

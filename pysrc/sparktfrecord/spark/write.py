@@ -26,7 +26,7 @@ from sparktfrecord.spark.settings import BATCH_ROWS, as_spark_writes, spark_reso
 from sparktfrecord.spark.versions import release
 from sparktfrecord.tfrecord.staging import Staged
 from sparktfrecord.tfrecord.write import Write
-from sparktfrecord.tfrecord.write_options import Doubles, write_options
+from sparktfrecord.tfrecord.write_options import Doubles, WriteId, write_options
 
 _BATCH_BYTES = "spark.sql.execution.arrow.maxBytesPerBatch"
 _UNLIMITED = 2**31 - 1
@@ -45,6 +45,7 @@ def spark_write_tfrecord(
     max_records_per_file: int | None = None,
     doubles: Doubles = "check",
     vectors: str = "dense",
+    write_id: WriteId | None = None,
     progress: bool | None = None,
 ) -> None:
     """Write a Spark table as a folder of TFRecord shards, encoded on the executors.
@@ -63,6 +64,8 @@ def spark_write_tfrecord(
             f"`x` must be a Spark DataFrame, not {type(x).__name__}. "
             "For a table in memory, use write_tfrecord()."
         )
+    if x.isStreaming:
+        raise ArgumentError("`x` is a stream. Use stream_write_tfrecord().")
     with short_errors():
         spark = x.sparkSession
         prepare(spark)
@@ -75,6 +78,7 @@ def spark_write_tfrecord(
             max_records_per_file=max_records_per_file,
             doubles=doubles,
             vectors=vectors,
+            write_id=write_id,
         )
         workers, resolver = SparkWorkers(spark, "Writing", progress), spark_resolver(spark)
         options = as_spark_writes(options, resolver.hadoop)
@@ -82,6 +86,7 @@ def spark_write_tfrecord(
             write: Write = HostWrite(on_local_disk(path), options, workers)
         else:
             write = Write(resolver.one(path, for_writing=True), options)
+            write.stages_summaries = not workers.are_on_driver
         if write.is_wanted():
             with write.transaction:
                 tasks = _stage_directly(x, write, workers, resolver)

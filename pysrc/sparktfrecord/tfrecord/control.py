@@ -25,10 +25,16 @@ _NAME = re.compile(
 _SHARD_NAME = re.compile(r"part-(?P<write>[0-9a-f]{20})-[0-9]+\.tfrecord(\.gz|\.deflate)?")
 
 
-def new_write_id(single_file: str | None = None) -> str:
+def new_write_id(single_file: str | None = None, after: str | None = None) -> str:
     """Return an ID that sorts by time. A single file's ID also says which file it is for."""
-    write = f"{time.time_ns() // 1000:0{_TIME_DIGITS}x}{secrets.token_hex(3)}"
+    time_part = max(time.time_ns() // 1000, int(after[:_TIME_DIGITS], 16) + 1 if after else 0)
+    write = f"{time_part:0{_TIME_DIGITS}x}{secrets.token_hex(3)}"
     return write if single_file is None else f"{write}-{file_tag(single_file)}"
+
+
+def write_and_role(name: str) -> tuple[str, str] | None:
+    match = _NAME.fullmatch(name)
+    return match and (match["write"], match["role"])
 
 
 def write_of_shard(name: str) -> str | None:

@@ -96,7 +96,14 @@ class Destination:
         return [one for one in rivals if one.has_ended or self._is_in_the_way(one, own)]
 
     def _is_in_the_way(self, rival: Rival, own: Transaction) -> bool:
-        mode, is_later = self._options.mode, rival.id > own.id
+        mode, is_later, write_id = self._options.mode, rival.id > own.id, self._options.write_id
+        if write_id:
+            # It may be an earlier try at the same rows.
+            return bool(
+                rival.folder == self._folder
+                and rival.draft
+                and write_id[0] in rival.draft.write_ids
+            )
         if not self._is_shared and rival.folder.is_within(self._folder):
             # Of two writes that create one folder the earlier gives way, lest each stop the other.
             if mode != OVERWRITE and is_later and rival.is_lively:
@@ -129,6 +136,15 @@ class Destination:
         retired, outdated = self._retired()
         paths = sorted(file.relative_to(self._folder) for file in replaced | outdated)
         return paths, frozenset(retired | {file.name for file in taken})
+
+    def write_ids(self) -> dict[str, int]:
+        """Return those that must outlast the manifests that a write replaces."""
+        found: dict[str, int] = {}
+        is_replacing = self._options.mode != APPEND and self.has_data()
+        for manifest in self._catalog.manifests(self._folder).values() if is_replacing else ():
+            for name, number in manifest.write_ids.items():
+                found[name] = max(number, found.get(name, number))
+        return found
 
     @cached_property
     def _contents(self) -> list[Match]:

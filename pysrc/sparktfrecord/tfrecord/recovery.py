@@ -14,7 +14,7 @@ from sparktfrecord.tfrecord.snapshot import Snapshot
 from sparktfrecord.threads import for_each
 
 # Nothing tells a killed write from a slow one but its age.
-_ABANDONED_STAGING_SECONDS = 7 * 24 * 3600
+ABANDONED_STAGING_SECONDS = 7 * 24 * 3600
 _ABANDONED_PUBLISH_SECONDS = 3600
 _LIVELY_SECONDS = 60
 
@@ -32,7 +32,7 @@ class Rival:
     @property
     def has_ended(self) -> bool:
         if self.publishing_seconds is None:
-            return self.has_committed or control.age_seconds(self.id) > _ABANDONED_STAGING_SECONDS
+            return self.has_committed or control.age_seconds(self.id) > ABANDONED_STAGING_SECONDS
         return self.has_committed or self.publishing_seconds > _ABANDONED_PUBLISH_SECONDS
 
     @property

@@ -41,6 +41,8 @@ class Staged:
     rounding: dict[str, Rounding] = field(default_factory=dict)
     # The task found data on its own disk that the save mode leaves alone.
     is_skipped: bool = False
+    # In place of the profiles and the rounding: the digest that names a staged file with them.
+    summary_file: str | None = None
 
 
 def stage(

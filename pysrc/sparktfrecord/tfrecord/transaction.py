@@ -26,10 +26,11 @@ class Transaction:
     As a context manager, it leaves nothing behind unless it has committed.
     """
 
-    def __init__(self, target: Location, is_folder: bool) -> None:
+    def __init__(self, target: Location, is_folder: bool, after: str | None = None) -> None:
+        """Its ID sorts after that of the write `after`, whatever the clocks say."""
         self.target = target
         self.folder = target if is_folder else target.parent
-        self.id = control.new_write_id(None if is_folder else target.name)
+        self.id = control.new_write_id(None if is_folder else target.name, after)
         self.staging = self._control(STAGING)
         self.claim = claim_file(self.folder, self.id)
         self._new_folders: list[Location] = []

@@ -17,17 +17,19 @@ from sparktfrecord.errors import (
     TFRecordWarning,
 )
 from sparktfrecord.files.locations import Location
-from sparktfrecord.files.partitions import spelled
+from sparktfrecord.files.partitions import is_partition_folder, spelled
 from sparktfrecord.schema.merge import check_vector_sizes
-from sparktfrecord.schema.profile import Description, merge_profiles
+from sparktfrecord.schema.profile import Description
 from sparktfrecord.tfrecord.compression import SUFFIXES
 from sparktfrecord.tfrecord.destination import Destination, require_replaceable
+from sparktfrecord.tfrecord.history import History
 from sparktfrecord.tfrecord.index import index_name
 from sparktfrecord.tfrecord.manifest import Manifest, dump_manifest
 from sparktfrecord.tfrecord.recovery import clear_the_way
 from sparktfrecord.tfrecord.shard_writer import StagedShard
 from sparktfrecord.tfrecord.snapshot import SUCCESS_FILE, Snapshot, consistently
 from sparktfrecord.tfrecord.staging import Staged, stage, stage_empty_shard
+from sparktfrecord.tfrecord.summaries import merged, put_aside
 from sparktfrecord.tfrecord.transaction import Transaction
 from sparktfrecord.tfrecord.write_options import (
     APPEND,
@@ -45,6 +47,9 @@ _MAX_SHARD_BYTES = 3 << 30
 class Write:
     """Tasks get a copy of this, to call `stage`. The driver calls the rest."""
 
+    # Whether tasks leave a large summary in the staging folder, to spare the driver's memory.
+    stages_summaries = False
+
     def __init__(self, target: Location, options: WriteOptions, is_folder: bool = True) -> None:
         is_divided = options.layout.partition_by or options.max_records_per_file
         if not is_folder and (options.mode == APPEND or is_divided):
@@ -53,16 +58,22 @@ class Write:
                 "Write to a folder to append, or for `partition_by` or `max_records_per_file`."
             )
         self.target, self.options, self._is_folder = target, options, is_folder
-        self.transaction = Transaction(target, is_folder)
+        after = History(target).last_write if options.write_id else None
+        self.transaction = Transaction(target, is_folder, after)
         # If the target is a partition of a table: the values that its folders stand for.
         self._partition: dict[str, str | None] = {}
+        self._seemed_routine = False
 
     def is_wanted(self) -> bool:
         """Apply the save mode: raise if it forbids the write, and return False if it skips it."""
-        if not self._is_allowed():
+        if not self._is_allowed() or self._is_repeated():
             return False
         if self._is_folder:
-            self._partition = consistently(lambda one: self._destination(one).check_beforehand())
+            self._seemed_routine = self._is_routine(Description(self.options.layout, {}, 0), set())
+            if not self._seemed_routine:
+                self._partition = consistently(
+                    lambda one: self._destination(one).check_beforehand()
+                )
         elif self.target.exists():
             require_replaceable(self.target, [(self.target, self.target.info())])
         return True
@@ -81,14 +92,16 @@ class Write:
             )
         max_bytes = _MAX_SHARD_BYTES if self._is_folder else None
         batches = self._within_partition(batches) if self._partition else batches
-        return stage(batches, self.transaction.staging, self.options, max_bytes)
+        staged = stage(batches, self.transaction.staging, self.options, max_bytes)
+        return put_aside(staged, self.transaction.staging) if self.stages_summaries else staged
 
-    def describe(self, tasks: Sequence[Staged]) -> Description:
+    def describe(self, tasks: Sequence[Staged], workers: Workers | None = None) -> Description:
         """Judge what only the whole table shows, and describe it."""
-        refuse_changed_values(task.rounding for task in tasks)
+        whole = merged(tasks, self.transaction.staging, workers)
+        refuse_changed_values(whole.rounding)
         description = Description(
             self.options.layout,
-            merge_profiles(task.profiles for task in tasks),
+            whole.profiles,
             sum(shard.contents.records for task in tasks for shard in task.shards),
         )
         check_vector_sizes(description)
@@ -101,7 +114,9 @@ class Write:
 
     def publish_tasks(self, tasks: Sequence[Staged], workers: Workers | None = None) -> None:
         shards = [shard for task in tasks for shard in task.shards]
-        self.publish(shards, self.describe(tasks), {shard.folder for shard in shards}, workers)
+        self.publish(
+            shards, self.describe(tasks, workers), {shard.folder for shard in shards}, workers
+        )
 
     def publish(
         self,
@@ -117,6 +132,9 @@ class Write:
                 "are missing there, so nothing was published. Executors must write to storage "
                 'that the driver sees too: use a shared path, or write_locality = "local".'
             )
+        # A stream would otherwise leave a file for each moment in which nothing came.
+        if not shards and self.options.write_id and History(self.target).last_write:
+            return
         shards = shards or [stage_empty_shard(self.transaction.staging, self.options.compression)]
         ranges = unpacked_ranges([shard.ranges for shard in shards], description.layout)
         shards = [
@@ -135,6 +153,24 @@ class Write:
                 f'{self.target} already exists. Use mode = "overwrite" or "append", or a new path.'
             )
         return not is_taken
+
+    def _is_repeated(self) -> bool:
+        name, number = self.options.write_id or ("", 0)
+        last = History(self.target).last_number(name) if name else None
+        if is_repeated := last is not None and number <= last:
+            warnings.warn(
+                f'Nothing was written: {self.target} already has the appends of "{name}" up to '
+                f"number {last}. For new rows, give `write_id` a higher number or another name.",
+                TFRecordWarning,
+                stacklevel=4,
+            )
+        return is_repeated
+
+    def _is_routine(self, description: Description, partitions: set[str]) -> bool:
+        is_plain_append = self.options.mode == APPEND and not is_partition_folder(self.target.name)
+        return is_plain_append and History(self.target).is_routine(
+            description, partitions, self.transaction.id
+        )
 
     def _publish_file(self, shard: StagedShard, description: Description) -> None:
         name = self.target.name
@@ -157,30 +193,46 @@ class Write:
             f"{shard.folder}/part-{transaction.id}-{index:0{digits}}{suffix}".lstrip("/"): shard
             for index, shard in enumerate(shards)
         }
-        manifest = Manifest(description, {path: one.contents for path, one in by_path.items()})
+        own_ids = dict([self.options.write_id] if self.options.write_id else [])
+        manifest = Manifest(
+            description, {path: one.contents for path, one in by_path.items()}, write_ids=own_ids
+        )
         destination = partial(self._destination, partitions=partitions)
         if not self._is_allowed():
             return False
-        consistently(lambda snapshot: destination(snapshot).check_foreign_files(workers))
 
+        def check_foreign_files() -> None:
+            consistently(lambda snapshot: destination(snapshot).check_foreign_files(workers))
+
+        # This can take long, so it comes before the draft where it is known to be needed.
+        if not self._seemed_routine:
+            check_foreign_files()
         transaction.announce(draft := dump_manifest(manifest))
-        rivals = consistently(lambda snapshot: destination(snapshot).rivals(transaction))
-        taken = clear_the_way(rivals, transaction.claim)
-        if not self._is_allowed():
+        replaces: list[str] = []
+        if not (self._seemed_routine and self._is_routine(description, partitions)):
+            if self._seemed_routine:
+                check_foreign_files()
+            rivals = consistently(lambda snapshot: destination(snapshot).rivals(transaction))
+            taken = clear_the_way(rivals, transaction.claim)
+            if not self._is_allowed():
+                return False
+
+            def changes(snapshot: Snapshot) -> tuple[list[str], frozenset[str], dict[str, int]]:
+                own = destination(snapshot)
+                return *own.changes(description, taken, transaction.id), own.write_ids() | own_ids
+
+            replaces, retires, write_ids = consistently(changes)
+            if retires or write_ids != own_ids:
+                draft = dump_manifest(replace(manifest, retires=retires, write_ids=write_ids))
+        # Any other try at these rows has by now committed, been stopped, or will stop this one.
+        if self._is_repeated():
             return False
-        replaces, retires = consistently(
-            lambda snapshot: destination(snapshot).changes(description, taken, transaction.id)
-        )
         files = {path: shard.name for path, shard in by_path.items()}
         for path, shard in by_path.items():
             if shard.has_index:
                 folder, slash, name = path.rpartition("/")
                 files[folder + slash + index_name(name)] = shard.index_name
-        transaction.commit(
-            files,
-            replaces,
-            dump_manifest(replace(manifest, retires=retires)) if retires else draft,
-        )
+        transaction.commit(files, replaces, draft)
         return True
 
     def _destination(self, snapshot: Snapshot, partitions: set[str] | None = None) -> Destination:

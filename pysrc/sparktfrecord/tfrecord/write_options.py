@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import pyarrow as pa
 
@@ -15,6 +16,8 @@ ERROR, APPEND, OVERWRITE, IGNORE, OVERWRITE_PARTITIONS = MODES
 
 # One choice for all columns, or by column. As text, that is "a=exact,b=round".
 Doubles = str | Mapping[str, str]
+# A writer's name, and a number that rises with each of its appends.
+WriteId = tuple[str, int]
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class WriteOptions:
     marks_success: bool = False
     # Spark's session may mean an overwrite to keep other partitions, and cannot be asked.
     is_unsure_of_mode: bool = False
+    write_id: WriteId | None = None
 
 
 def write_options(
@@ -41,6 +45,7 @@ def write_options(
     doubles: Doubles,
     vectors: str,
     unsigned: str = "check",
+    write_id: Any = None,
 ) -> WriteOptions:
     by_column = doubles_by_column(doubles, schema.names)
     layout = layout_for(
@@ -51,7 +56,11 @@ def write_options(
         sparse=choice("vectors", vectors, ("dense", "sparse")) == "sparse",
         as_bits=choice("unsigned", unsigned, ("check", "bits")) == "bits",
     )
-    mode = check_mode(mode)
+    mode = check_mode(mode or (None if write_id is None else APPEND))
+    if write_id is not None and mode != APPEND:
+        raise ArgumentError(
+            f'`write_id` is for appends, and not for mode = "{mode}". Leave one out.'
+        )
     if mode == OVERWRITE_PARTITIONS and not layout.partition_by:
         raise ArgumentError(
             'mode = "overwrite_partitions" needs `partition_by`. To replace all the data, use '
@@ -61,8 +70,20 @@ def write_options(
         max_records_per_file = count("max_records_per_file", max_records_per_file)
     unchecked = frozenset(name for name, one in by_column.items() if one == "round")
     return WriteOptions(
-        layout, mode, check_compression(compression), max_records_per_file, unchecked
+        layout,
+        mode,
+        check_compression(compression),
+        max_records_per_file,
+        unchecked,
+        write_id=None if write_id is None else _checked_id(write_id),
     )
+
+
+def _checked_id(given: Any) -> WriteId:
+    is_pair = isinstance(given, tuple | list) and len(given) == 2
+    if not (is_pair and isinstance(given[0], str) and given[0]):
+        raise ArgumentError(f"`write_id` must be a name and a whole number, not {given!r}.")
+    return given[0], count("write_id", given[1], minimum=0)
 
 
 def check_mode(mode: str | None, choices: Sequence[str] = MODES) -> str:

@@ -24,6 +24,13 @@ SOURCE = """
     (batch,) = st.spark_batches(scored, cache_dir=f"{folder}/cache", stack=True)
     print(sorted(batch.numpy().tolist()))
     assert not any(check.remedy for check in st.tfrecord_sitrep(spark).checks)
+    st.write_tfrecord({"x": [1, 2], "day": [0, 1]}, f"{folder}/days", partition_by="day")
+    assert st.spark_read_tfrecord(spark, f"{folder}/days").where("day = 1").head().x == 2
+    spark.range(3).write.parquet(f"{folder}/in")
+    stream = spark.readStream.schema("id long").parquet(f"{folder}/in")
+    paths = f"{folder}/stream", f"{folder}/progress"
+    st.stream_write_tfrecord(stream, *paths, trigger={"availableNow": True}).awaitTermination()
+    assert len(st.read_tfrecord(paths[0])) == 3
     try:
         st.spark_write_tfrecord(spark.sql("SELECT array(1, NULL) AS x"), f"{folder}/bad")
     except st.errors.DataLossError as error:

@@ -1,5 +1,6 @@
 """Separate executor processes, whose Python does not have this package."""
 
+import time
 import uuid
 from pathlib import Path
 
@@ -8,6 +9,8 @@ import pytest
 from oracle import column
 from sparktfrecord import spark_read_tfrecord, spark_write_tfrecord
 from sparktfrecord.errors import PathError, PathExistsError
+from sparktfrecord.spark.jobs import SparkWorkers
+from sparktfrecord.spark.session import prepare
 
 
 @pytest.fixture
@@ -54,3 +57,27 @@ def test_with_local_writes_each_host_keeps_its_own_shards(cluster, own_disks):
     spark_write_tfrecord(cluster.range(0, 1, 1, 1), path, write_locality="local", mode="overwrite")
     assert [value for disk in disks for value in column(disk, "id")] == [0]
     assert {file.suffix for disk in disks for file in disk.iterdir()} == {"", ".json", ".tfrecord"}
+
+
+def test_a_new_executor_compiles_nothing(spark_on, tmp_path):
+    from sparktfrecord.codec.kernels.cache import cache_folder
+
+    settings = {
+        "spark.executor.memory": "1g",
+        "spark.executorEnv.XDG_CACHE_HOME": str(tmp_path / "cache"),
+    }
+    spark = spark_on("local-cluster[1,1,1536]", **settings)
+    prepare(spark)
+    deadline = time.monotonic() + 120
+    while not any("_kernels_" in name for name in spark.sparkContext._python_includes):
+        assert time.monotonic() < deadline, "the driver has not sent its kernels"
+        time.sleep(0.2)
+    spark_write_tfrecord(spark.range(9).selectExpr("id", "id / 2 AS x"), tmp_path / "data")
+
+    def compiles(_):
+        from sparktfrecord.codec.kernels import encode
+
+        return [len(one) for one in encode.write_examples.stats[1:]]
+
+    assert SparkWorkers(spark, "", False).map(compiles, [0]) == [[1, 0]]
+    assert list((tmp_path / "cache").rglob(cache_folder().name))

@@ -1,6 +1,7 @@
 """A writer that is killed at a given point.
 
-Takes "local" or "spark", a path, a mode and the point; or "job", a prefix, a folder and the point.
+Takes "local" or "spark", a path, a mode and the point; or "job" or "stream", a path to write, a
+folder with its input, and the point.
 
 A point is a count of changes to the store, or the name of a stage of the commit.
 """
@@ -15,6 +16,7 @@ import psutil
 
 import sparktfrecord
 from sparktfrecord.files.locations import Location
+from sparktfrecord.tfrecord.write import Write
 
 ROWS = 20_000
 # The change that each stage begins with: a method, the end of the name, and which such call.
@@ -89,10 +91,32 @@ def write_on_spark(path, mode, point):
     sparktfrecord.spark_write_tfrecord(table, path, mode=mode, partition_by=partition_by)
 
 
+def stream(path, folder, point):
+    """Write what has come to `folder` since the last run."""
+    from pyspark.sql import SparkSession
+
+    settings = {"spark.ui.enabled": "false"}
+    spark = SparkSession.Builder().master("local[1]").config(map=settings).getOrCreate()
+    rows, driver = spark.readStream.schema("id long").parquet(f"{folder}/in"), os.getpid()
+    if point == "while tasks run":
+        rows = rows.mapInArrow(lambda _: die(driver), rows.schema)
+    elif point == "before Spark's commit":
+        publish = Write.publish_tasks
+        Write.publish_tasks = lambda *arguments: (publish(*arguments), die(driver))
+    elif point != "never":
+        die_at(point)
+    options = {"trigger": {"availableNow": True}, "max_records_per_file": 40}
+    sparktfrecord.stream_write_tfrecord(
+        rows, path, f"{folder}/progress", **options
+    ).awaitTermination()
+
+
 if __name__ == "__main__":
     writer, path, mode, point = sys.argv[1:]
     if writer == "spark":
         write_on_spark(path, mode, point)
+    elif writer == "stream":
+        stream(path, mode, point)
     else:
         die_at(point)
         if writer == "job":

@@ -8,6 +8,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import mortal
@@ -16,7 +18,7 @@ from sparktfrecord.errors import PathError
 from sparktfrecord.files.uris import Resolver
 from sparktfrecord.tfrecord.listing import list_shards
 from sparktfrecord.tfrecord.transaction import Transaction
-from trial import ALL_MODES, MODES, OLD_FILE, PARTITIONS, STORES, Trial, cases
+from trial import ALL_MODES, MODES, OLD_FILE, PARTITIONS, STORES, Trial, cases, visible
 
 
 @pytest.fixture(autouse=True)
@@ -106,3 +108,31 @@ def fail_for_results(transaction, *arguments, commit=Transaction.commit_in_place
     if transaction.target.name == "results":
         raise ZeroDivisionError
     commit(transaction, *arguments, **named)
+
+
+STREAM_POINTS = ["while tasks run", *range(1, 13), *mortal.STAGES, "before Spark's commit"]
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize(
+    ("store", "points"),
+    [
+        *((store, STREAM_POINTS) for store in STORES),
+        pytest.param("disk", ["between shards", "before Spark's commit"], marks=pytest.mark.quick),
+    ],
+    ids=[*STORES, "quick"],
+)
+def test_a_killed_stream_has_every_row_once(points, new_path, count, tmp_path):
+    """New rows come before each start, so that every run has a batch to die in."""
+    path, total = new_path(), 0
+    (tmp_path / "in").mkdir()
+    for point in [*points, "never"]:
+        table = pa.table({"id": range(total, total := total + 100)})
+        pq.write_table(table, tmp_path / "in" / f"{total}.parquet")
+        with ended("stream", path, str(tmp_path), point, tmp_path, contextlib.nullcontext) as code:
+            assert (code == 0) == (point == "never"), point
+        found = visible(path)
+        assert found == list(range(len(found))) and len(found) % 100 == 0, point
+    assert len(found) == total
+    for _ in points:
+        count("A stream's driver is killed")

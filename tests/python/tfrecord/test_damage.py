@@ -90,7 +90,7 @@ def test_a_long_damaged_stretch_is_passed_over(sound):
 
 def test_a_file_of_another_format_is_named(tmp_path):
     (tmp_path / "table.csv").write_text("id,name\n1,first row\n")
-    with pytest.raises(RecordError, match=r"table\.csv.*not a TFRecord file"):
+    with pytest.raises(RecordError, match=r"table\.csv.*CSV or other text file, not TFRecord"):
         read_tfrecord(tmp_path)
 
 

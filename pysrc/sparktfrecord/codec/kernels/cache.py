@@ -1,8 +1,11 @@
 """Keeping compiled kernels between processes. This alone leans on Numba's private names."""
 
+import atexit
 import contextlib
 import hashlib
+import importlib.util
 import pickle
+import shutil
 import tempfile
 from functools import cache
 from importlib import resources
@@ -13,14 +16,16 @@ import numba
 import platformdirs
 from numba.core import caching, config, serialize
 
+SENT_PACKAGE = "sparktfrecord_kernels"
+
 
 def keep_compiled(dispatcher: Any, function: Any) -> None:
-    if _cache_folder() is not None:
+    if cache_folder() is not None:
         dispatcher._cache = _KernelCache(function)
 
 
 @cache
-def _cache_folder() -> Path | None:
+def cache_folder() -> Path | None:
     """Return a folder named after all the kernels' source, or None if it cannot be written.
 
     Numba's own cache would sit inside the package, and would miss an edit to a helper in
@@ -32,12 +37,40 @@ def _cache_folder() -> Path | None:
         if source.name.endswith(".py"):
             digest.update(source.read_bytes())
     folder = platformdirs.user_cache_path("sparktfrecord") / "kernels" / digest.hexdigest()[:16]
-    try:
+    if not _is_writable(folder):
+        if _sent_kernels(folder.name) is None:
+            return None
+        atexit.register(shutil.rmtree, private := tempfile.mkdtemp(prefix="sparktfrecord-"), True)
+        folder = Path(private, folder.name)
+    with contextlib.suppress(OSError):
+        _adopt_sent_kernels(folder)
+    return folder
+
+
+def _is_writable(folder: Path) -> bool:
+    with contextlib.suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
-    except OSError:
-        return None
-    return folder
+        return True
+    return False
+
+
+def _sent_kernels(digest: str) -> Any:
+    """On an executor: the package of kernels that the driver has compiled, if it has sent one."""
+    package = f"{SENT_PACKAGE}_{digest}"
+    return resources.files(package) if importlib.util.find_spec(package) else None
+
+
+def _adopt_sent_kernels(folder: Path) -> None:
+    """Numba's index says which processor each is for, so a wrong one is never loaded."""
+    sent = _sent_kernels(folder.name)
+    folder.mkdir(exist_ok=True)
+    # An index comes after the code that it lists.
+    for file in sorted(sent.iterdir() if sent else (), key=lambda one: one.name.endswith(".nbi")):
+        if file.name.endswith((".nbc", ".nbi")) and not (folder / file.name).exists():
+            with tempfile.NamedTemporaryFile(dir=folder, delete=False) as copy:
+                copy.write(file.read_bytes())
+            Path(copy.name).replace(folder / file.name)
 
 
 class _Locator(caching._CacheLocator):
@@ -49,7 +82,7 @@ class _Locator(caching._CacheLocator):
         return cls(source_file)
 
     def get_cache_path(self) -> str:
-        return str(_cache_folder())
+        return str(cache_folder())
 
     def get_source_stamp(self) -> str:
         return "in the folder's name"
