@@ -35,7 +35,14 @@ def main():
         for state in ("kernels never compiled", "kernels cached"):
             ours = in_new_process("ours", source, XDG_CACHE_HOME=empty)
             label = f"Parquet to TFRecord, clicks, new session, {state}"
-            row(label, "spark-tfrecord", pair([ours, peer]), "", f"{peer / ours:.2f}x", "")
+            row(
+                label,
+                "spark-tfrecord",
+                pair([ours, peer]),
+                "",
+                f"{peer / ours:.2f}x",
+                "4x" * ("never" in state),
+            )
 
 
 if __name__ == "__main__":

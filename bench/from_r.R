@@ -4,8 +4,10 @@ library(sparklyr, warn.conflicts = FALSE)
 
 args <- commandArgs(trailingOnly = TRUE)
 out <- args[[1]]
-folders <- c(clicks = args[[2]], embeddings = args[[3]], images = args[[4]])
-keys <- c(clicks = "int_13", embeddings = "id", images = "label")
+folders <- setNames(args[2:5], c("clicks", "embeddings", "images", "mixed"))
+layouts <- c(clicks = args[[6]], mixed = args[[7]])
+jars <- args[-(1:7)]
+keys <- c(clicks = "int_13", embeddings = "id", images = "label", mixed = "id")
 warm_runs <- as.integer(Sys.getenv("BENCH_RUNS", "2"))
 connector <- "com.linkedin.spark.datasources.tfrecord.DefaultSource"
 
@@ -27,7 +29,8 @@ compare <- function(label, peer_name, ours, peer, target,
 
 config <- spark_config()
 config$`sparklyr.shell.driver-memory` <- "4g"
-config$sparklyr.connect.jars <- args[-(1:4)]
+config$sparklyr.connect.jars <- jars
+config$`spark.hadoop.parquet.page.verify-checksum.enabled` <- "true"
 sc <- spark_connect("local[2]", config = config)
 
 flowers <- sdf_copy_to(sc, iris)
@@ -48,17 +51,49 @@ against_connector <- function(label, table, target) {
   )
 }
 targets <- list(
-  clicks = c("6x", "2x"), embeddings = c("3x", "2x"), images = c("2.5x", "1x")
+  clicks = c("10x", "3x"), embeddings = c("6x", "2x"), images = c("4x", "1.1x"),
+  mixed = c("", "")
 )
-for (name in if (length(args) > 4) names(folders)) {
+small <- data.frame(digit = 0:9, looked_up = 2L * 0:9)
+small <- sdf_broadcast(sdf_copy_to(sc, small))
+for (name in if (length(jars) > 0) names(folders)) {
   table <- spark_read_parquet(sc, name, folders[[name]], memory = FALSE)
   label <- paste("Parquet to TFRecord,", name)
   against_connector(label, table, targets[[name]][[1]])
   key <- as.name(keys[[name]])
   table <- table |>
-    dplyr::filter(!!key %% 10L != 0L) |>
-    dplyr::mutate(derived = !!key * 2L)
-  against_connector(paste("Computed table,", name), table, targets[[name]][[2]])
+    dplyr::mutate(digit = !!key %% 10L) |>
+    dplyr::inner_join(small, "digit")
+  against_connector(paste("After a join,", name), table, targets[[name]][[2]])
+}
+
+consume <- function(table) spark_write_source(table, "noop", "overwrite")
+steps <- list(
+  "keep one day of 8" = \(table) consume(dplyr::filter(table, .data$day == 7L)),
+  "select 3 columns" = \(table) consume(table[c("int_5", "real_5", "text_5")]),
+  "count" = sdf_nrow,
+  "take it all from one gzip shard" = consume
+)
+targets <- setNames(c("2x", "5x", "5x", "6x"), names(steps))
+for (name in if (length(jars) > 0) names(layouts)) {
+  for (label in names(steps)) {
+    layout <- if (grepl("gzip", label)) "gzip" else "days"
+    path <- file.path(layouts[[name]], layout)
+    ours <- function() spark_read_tfrecord(sc, "ours", path, memory = FALSE)
+    schema <- invoke(spark_dataframe(ours()), "schema")
+    peer <- function() {
+      invoke(spark_session(sc), "read") |>
+        invoke("format", connector) |>
+        invoke("schema", schema) |>
+        invoke("load", path) |>
+        sdf_register("peer")
+    }
+    compare(
+      paste0("Read ", name, ", then ", label), "spark-tfrecord",
+      function() steps[[label]](ours()), function() steps[[label]](peer()),
+      if (name == "clicks") targets[[label]] else ""
+    )
+  }
 }
 
 clear()

@@ -65,7 +65,8 @@ def drain(batches):
         pass
 
 
-def main():
+def main(make_ours=tfrecord_batches, prefix=""):
+    """R calls this too, with a function that makes our batches through the R package."""
     table = workloads.clicks(int(200_000 * SCALE), np.random.default_rng(0))
     remove(folder := CACHE / "out")
     write_tfrecord(table, records := folder / "records")
@@ -84,10 +85,8 @@ def main():
         names = ("Grain", "Hugging Face datasets", "tfrecord")
         best = min(names, key=lambda name: seconds(partial(ask, name)))
         for output in ("numpy", "torch"):
-            ours = partial(
-                drain, tfrecord_batches(records, BATCH_SIZE, shuffle=True, output=output)
-            )
-            label = f"tfrecord_batches(), {len(table):,} clicks, shuffled, {output}"
+            ours = partial(drain, make_ours(str(records), BATCH_SIZE, shuffle=True, output=output))
+            label = f"{prefix}tfrecord_batches(), {len(table):,} clicks, shuffled, {output}"
             compare(label, best, ours, partial(ask, best), "50x")
     remove(folder)
 

@@ -63,6 +63,7 @@ def spark_session(with_connector=True):
     settings = {
         "spark.driver.memory": "4g",
         "spark.ui.showConsoleProgress": "false",
+        "spark.hadoop.parquet.page.verify-checksum.enabled": "true",
         "spark.log.level": "ERROR",
     }
     try:

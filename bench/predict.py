@@ -21,7 +21,7 @@ import tensorflow as tf  # isort: skip
 
 WIDTH, CLASSES = 32, 4
 # Each model's hidden layers, its rows, and its target on Spark.
-MODELS = {"small": ([64], 4_000_000, "2x"), "heavy": ([1024] * 4, 300_000, "1x")}
+MODELS = {"small": ([64], 4_000_000, "3x"), "heavy": ([1024] * 4, 300_000, "1x")}
 PEER_BATCH_SIZES = (1024, 10_000)
 
 

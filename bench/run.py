@@ -14,12 +14,15 @@ USUAL = [
     "spark_write",
     "cold_start",
     "spark_read",
+    "spark_pruning",
     "from_r",
     "worker_memory",
     "training",
     "training_from_r",
     "training_starts",
     "loaders",
+    "loaders_from_r",
+    "decoding",
     "predict",
     "beam_read",
     "feature_stats",
@@ -27,7 +30,7 @@ USUAL = [
     "floors",
 ]
 # These print tables of their own.
-UNUSUAL = ["shape_jobs", "shape_jobs_from_r", "shape_commands", "shape_growth"]
+UNUSUAL = ["many_writes", "shape_jobs", "shape_jobs_from_r", "shape_commands", "shape_growth"]
 SUITES = USUAL + UNUSUAL
 TIME_LIMIT_SECONDS = 3600
 
@@ -47,8 +50,11 @@ def command(suite):
         return [HERE.parent / "tools" / "with-pypi", "latest", "python", HERE / f"{suite}.py"]
     if suite != "from_r":
         return [sys.executable, HERE / f"{suite}.py"]
-    folders = [workloads.parquet_folder(CACHE, name, SCALE) for name in workloads.ROWS]
-    return ["Rscript", HERE / "from_r.R", CACHE / "out", *folders, *connector_jars()]
+    from spark_pruning import records
+
+    folders = [workloads.parquet_folder(CACHE, name, SCALE) for name in workloads.SPARK_ROWS]
+    layouts = map(records, ("clicks", "mixed"))
+    return ["Rscript", HERE / "from_r.R", CACHE / "out", *folders, *layouts, *connector_jars()]
 
 
 def main(suites):

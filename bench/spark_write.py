@@ -2,6 +2,8 @@
 
 from functools import partial
 
+from pyspark.sql.functions import broadcast
+
 import workloads
 from peers import CONNECTOR, spark_session
 from sparktfrecord import spark_write_tfrecord
@@ -10,8 +12,9 @@ from timing import CACHE, SCALE, compare, folder_bytes, remove, row
 
 OUT = CACHE / "out"
 GZIP = "org.apache.hadoop.io.compress.GzipCodec"
-PLAIN_TARGETS = {"clicks": "6x", "embeddings": "3x", "images": "2.5x"}
-COMPUTED_TARGETS = {"clicks": "2x", "embeddings": "2x", "images": "1x"}
+PLAIN_TARGETS = {"clicks": "10x", "embeddings": "6x", "images": "4x", "mixed": ""}
+COMPUTED_TARGETS = {"clicks": "2x", "embeddings": "2x", "images": "1x", "mixed": ""}
+JOINED_TARGETS = {"clicks": "3x", "embeddings": "2x", "images": "1.1x", "mixed": ""}
 
 
 def computed(table, name):
@@ -20,9 +23,10 @@ def computed(table, name):
     return table.filter(f"{key} % 10 != 0").selectExpr("*", f"{key} * 2 AS derived")
 
 
-def through_spark(table):
-    """Stands for a join, or any other plan whose rows must all come through Spark."""
-    return table.coalesce(table.rdd.getNumPartitions())
+def joined(table, name):
+    """Look up a column in a small table, after which all rows must come through Spark."""
+    small = table.sparkSession.range(10).selectExpr("id AS digit", "id * 2 AS looked_up")
+    return table.join(broadcast(small), table[workloads.KEYS[name]] % 10 == small.digit)
 
 
 def hand_off(table):
@@ -52,15 +56,14 @@ def main():
         compare(label, "spark-tfrecord", job, peer if has_connector else None, target, clear)
 
     clear = partial(remove, OUT)
-    for name in workloads.ROWS:
+    for name in workloads.SPARK_ROWS:
         table = spark.read.parquet(str(workloads.parquet_folder(CACHE, name, SCALE)))
         against_connector(f"Parquet to TFRecord, {name}", table, PLAIN_TARGETS[name])
-        table = computed(table, name)
+        opaque, table = joined(table, name), computed(table, name)
         against_connector(f"Computed table, {name}", table, COMPUTED_TARGETS[name])
-        opaque = through_spark(table)
-        against_connector(f"Computed table, {name}, all rows through Spark", opaque, "")
+        against_connector(f"After a join, {name}", opaque, JOINED_TARGETS[name])
         floor = partial(hand_off, opaque)
-        compare("The same", "Spark's hand-off alone", partial(ours, opaque), floor, "", clear)
+        compare("The same", "Spark's hand-off alone", partial(ours, opaque), floor, "0.9x", clear)
         if name == "clicks":
             against_connector("Computed clicks, gzip", table, "3x", GZIP)
             if has_connector:

@@ -51,6 +51,17 @@ def records_folder(name):
     return folder
 
 
+def large_records():
+    if not (folder := CACHE / f"large-{SCALE:g}-records").exists():
+        random = np.random.default_rng(0)
+        rows = (
+            {"bytes": random.bytes(5_000_000), "floats": random.random(1_250_000, np.float32)}
+            for _ in range(int(96 * SCALE))
+        )
+        write_tfrecord(rows, folder, max_records_per_file=24)
+    return folder
+
+
 def tf_data(folder, batch_size, readers, parse_size, shuffle=False):
     files, spec = sorted(map(str, folder.glob("part-*"))), tfrecord_spec(folder)
     records = tf.data.TFRecordDataset(files, buffer_size=8 << 20, num_parallel_reads=readers)
@@ -133,6 +144,14 @@ def pairs():
             label = f"tfrecord_batches(), {name}, batches of {size}{', shuffled' * shuffle}"
             call = ("tfrecord_batches", str(folder), size, {"shuffle": shuffle})
             yield label, "tuned tf.data", tuned_tf_data(folder, size, shuffle), target, call
+    call = ("tfrecord_batches", str(folder := large_records()), 4, {})
+    yield (
+        "tfrecord_batches(), 10 MB records, batches of 4",
+        "tuned tf.data",
+        fastest([tf_data(folder, 4, one, 4) for one in (None, 4)], 8),
+        "1x",
+        call,
+    )
     for size in TARGETS:
         # The peer takes minutes over more rows than this in small batches.
         folder = workloads.parquet_folder(CACHE, "clicks", SCALE * (0.5 if size > 32 else 0.025))

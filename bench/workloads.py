@@ -1,4 +1,4 @@
-"""The three workloads: Parquet files of seeded random values."""
+"""The workloads: Parquet files of seeded random values."""
 
 from pathlib import Path
 
@@ -7,8 +7,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 ROWS = {"clicks": 2_000_000, "embeddings": 600_000, "images": 16_000}
+# Spark's jobs also take a table that nothing was tuned to.
+SPARK_ROWS = ROWS | {"mixed": 1_000_000}
 # An integer column of each, for filters.
-KEYS = {"clicks": "int_13", "embeddings": "id", "images": "label"}
+KEYS = {"clicks": "int_13", "embeddings": "id", "images": "label", "mixed": "id"}
 FILES = 4
 IMAGE_BYTES = 50_000
 LANDMARK_SAMPLES = 4096
@@ -42,6 +44,31 @@ def images(rows, random):
     )
 
 
+def mixed(rows, random):
+    """Numbers and text of varying length, a fifth of them missing, and a ragged list."""
+
+    def gappy(values):
+        return pa.array(values, mask=random.random(rows) < 0.2)
+
+    def bounds(most):
+        return np.append(0, np.cumsum(random.integers(0, most, rows))).astype(np.int32)
+
+    columns = {"id": random.integers(0, 2**40, rows)}
+    columns |= {f"int_{i}": gappy(random.integers(0, 10 ** (1 + i), rows)) for i in range(9)}
+    columns |= {f"real_{i}": gappy(random.lognormal(size=rows)) for i in range(10)}
+    for i in range(8):
+        offsets = bounds(6 + 8 * i)
+        letters = random.integers(ord("a"), ord("z") + 1, offsets[-1], dtype=np.uint8)
+        is_there = pa.array(random.random(rows) > 0.2).buffers()[1]
+        columns[f"text_{i}"] = pa.Array.from_buffers(
+            pa.string(), rows, [is_there, *map(pa.py_buffer, (offsets, letters))]
+        )
+    offsets = bounds(20)
+    return pa.table(
+        columns | {"tags": pa.ListArray.from_arrays(offsets, random.integers(0, 5000, offsets[-1]))}
+    )
+
+
 def fixed_width_bytes(data, width):
     offsets = np.arange(0, len(data) + 1, width, dtype=np.int32)
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
@@ -52,7 +79,7 @@ def arrays(values, length):
     return pa.ListArray.from_arrays(np.arange(0, len(values) + 1, length, dtype=np.int32), values)
 
 
-BUILDERS = {"clicks": clicks, "embeddings": embeddings, "images": images}
+BUILDERS = {"clicks": clicks, "embeddings": embeddings, "images": images, "mixed": mixed}
 
 
 def parquet_folder(root: Path, name: str, scale: float = 1) -> Path:
@@ -62,10 +89,17 @@ def parquet_folder(root: Path, name: str, scale: float = 1) -> Path:
         draft = folder.with_name(f"{folder.name}-draft")
         draft.mkdir(parents=True, exist_ok=True)
         for index in range(FILES):
-            table = BUILDERS[name](int(ROWS[name] * scale) // FILES, np.random.default_rng(index))
+            table = BUILDERS[name](
+                int(SPARK_ROWS[name] * scale) // FILES, np.random.default_rng(index)
+            )
             # Pages of about 1 MB, as Spark writes them; by default, 1,024 images would share one.
             page_rows = 16 if name == "images" else 1024
-            pq.write_table(table, draft / f"part-{index}.parquet", write_batch_size=page_rows)
+            pq.write_table(
+                table,
+                draft / f"part-{index}.parquet",
+                write_batch_size=page_rows,
+                write_page_checksum=True,
+            )
         draft.rename(folder)
     return folder
 

@@ -9,7 +9,10 @@ from sparktfrecord.errors import ArgumentError
 ALL = "all"
 COLUMN = "split"
 
-_WORDS = "trainval|train(?:ing)?|val(?:id|idate|idation)?|dev|eval(?:uation)?|test(?:ing)?|holdout"
+_WORDS = (
+    "trainval|train(?:ing)?|val(?:id|idate|idation)?|dev|eval(?:uation)?|test(?:ing)?|holdout|"
+    "unlabell?ed"
+)
 _FOLDER = re.compile(rf"split-(.+)|((?:{_WORDS})(?:[_-]?(?:\d+|data|set))?)", re.IGNORECASE)
 _IN_NAME = re.compile(rf"(?<![a-z])(?:{_WORDS})(?![a-z])")
 _TFDS_NAME = re.compile(r"\w+-([\w-]+)\.tfrecord(-\d+-of-\d+)?")

@@ -1,9 +1,12 @@
 """CSV files as a source. They are read once for their types, and again for their rows."""
 
 import re
+import threading
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -125,10 +128,6 @@ def _cells(
     """Yield rows as text, with their numbers. Empty rows and repeated headers are left out."""
     file, uneven, done = split.location, dict[int, pyarrow.csv.InvalidRow](), 0
 
-    def note(row: pyarrow.csv.InvalidRow) -> str:
-        uneven[row.number - layout.header_lines] = row
-        return "skip"
-
     def reject_uneven(last: float) -> None:
         for number in sorted(one for one in uneven if one <= last):
             if (row := uneven.pop(number)).text.strip(f" \t\x1a{layout.separator}"):
@@ -138,22 +137,9 @@ def _cells(
                 )
                 reject(str(file), number, reason)
 
-    places = list(map(str, range(len(layout.names))))
     with file.explained("read"), file.open() as stored, unchanged(file, split.version) as check:
         try:
-            for batch in pyarrow.csv.open_csv(
-                unpacked(stored),
-                pyarrow.csv.ReadOptions(
-                    use_threads=False,
-                    block_size=_BLOCK_BYTES,
-                    skip_rows=layout.header_lines,
-                    column_names=places,
-                ),
-                pyarrow.csv.ParseOptions(
-                    delimiter=layout.separator, newlines_in_values=True, invalid_row_handler=note
-                ),
-                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(places, pa.string())),
-            ):
+            for batch in _parsed(unpacked(stored), layout, uneven):
                 check()
                 numbers = np.arange(done + 1, done + 1 + len(batch) + len(uneven))
                 numbers = numbers[~np.isin(numbers, list(uneven))][: len(batch)]
@@ -171,6 +157,37 @@ def _cells(
                     f"{_BLOCK_BYTES:,} bytes. Mend that row."
                 ) from error
         reject_uneven(np.inf)
+
+
+def _parsed(
+    stream: pa.NativeFile, layout: CsvLayout, uneven: dict[int, Any]
+) -> Iterator[pa.RecordBatch]:
+    """Rows with another number of cells go to `uneven`, by their numbers."""
+
+    def note(row: pyarrow.csv.InvalidRow) -> str:
+        uneven[row.number - layout.header_lines] = row
+        return "skip"
+
+    places, is_released = list(map(str, range(len(layout.names)))), threading.Event()
+    weakref.finalize(note, is_released.set)
+    try:
+        yield from pyarrow.csv.open_csv(
+            stream,
+            pyarrow.csv.ReadOptions(
+                use_threads=False,
+                block_size=_BLOCK_BYTES,
+                skip_rows=layout.header_lines,
+                column_names=places,
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=layout.separator, newlines_in_values=True, invalid_row_handler=note
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(places, pa.string())),
+        )
+    finally:
+        # A thread of Arrow's may hold it last, and would abort a Python that is ending.
+        del note
+        is_released.wait(1)
 
 
 def _named(

@@ -42,7 +42,7 @@ def csv_layout(file: Location) -> CsvLayout:
     with opened_text(file) as text:
         lines = text.readlines(1 << 20) if len(first := text.readline(_SAMPLE_CHARACTERS)) else []
     lines = [first, *lines]
-    if re.search("[\x00\udc80-\udcff]", "".join(lines)):
+    if re.search("[\udc80-\udcff]", "".join(lines)) or "\0" in first:
         raise not_utf8(file)
     if declared := re.fullmatch(r'"?sep=(.)"?\W*', first, re.IGNORECASE):
         lines[0] = "\n"
