@@ -80,13 +80,13 @@ core_with_tensorflow <- function(..., .call = caller_env()) {
 }
 
 require_tensorflow <- function() {
-  require_module("tensorflow", "cloudpickle")
+  require_module("tensorflow", c("tensorflow", "cloudpickle"))
 }
 
 # Declared late, so that those who only write and read need not install it.
-require_module <- function(module, ...) {
+require_module <- function(module, packages = module) {
   if (!reticulate::py_available() || !reticulate::py_module_available(module)) {
-    reticulate::py_require(c(module, ...))
+    reticulate::py_require(packages)
   }
 }
 

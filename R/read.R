@@ -110,5 +110,8 @@ file_options <- function(frame, path, session = NULL) {
 as_decode <- function(x, arg = caller_arg(x), call = caller_env()) {
   is_valid <- is.null(x) || is_dictionaryish(x)
   check_that(is_valid, x, "values named by column", arg, call)
+  if ("image" %in% x) {
+    require_module("cv2", packages = "opencv-python-headless")
+  }
   if (!is.null(x)) as.list(x)
 }

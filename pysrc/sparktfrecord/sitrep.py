@@ -20,10 +20,11 @@ _OPTIONAL = {
     "pandas": "Spark",
     "botocore": "writing to S3",
     "datasketches": "statistics",
+    "sqlglot": "filters",
     "tensorflow": "training and scoring",
     "tensorflow_metadata": "TensorFlow Metadata schemas",
 }
-_DRIVER_ONLY = ("botocore", "tensorflow_metadata")
+_DRIVER_ONLY = ("botocore", "sqlglot", "tensorflow_metadata")
 _JAVA_SECONDS = 30
 
 

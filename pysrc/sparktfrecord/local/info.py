@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
@@ -15,8 +15,8 @@ from sparktfrecord.formatting import aligned, percent
 from sparktfrecord.schema.layout import BYTE_ARRAY, Column, Feature, check_record_type
 from sparktfrecord.schema.profile import Description, Extent
 from sparktfrecord.schema.types import type_name
+from sparktfrecord.sources.counts import counted_description, profiled_description
 from sparktfrecord.sources.opening import open_tfrecord
-from sparktfrecord.sources.tfrecord import TFRecordSource
 from sparktfrecord.tfrecord.listing import Wanted, list_shards
 from sparktfrecord.tfrecord.scan import Scan, scan
 from sparktfrecord.tfrecord.shards import Shard, compressions, splits_of
@@ -103,7 +103,7 @@ def tfrecord_info(
     with no `split` it covers them all.
     """
     source = open_tfrecord(path, record_type=record_type, on_error=on_error, split=split)
-    description = _counted(source)
+    description = counted_description(source)
     layout = description.layout
     columns = () if layout.record_type == BYTE_ARRAY else layout.stored_columns
     by_subset = Counter[str]()
@@ -124,32 +124,6 @@ def tfrecord_info(
         ],
         dict(by_subset) if len(by_subset) > 1 else {},
     )
-
-
-def _counted(source: TFRecordSource) -> Description:
-    """Return a description whose counts are of exactly these shards."""
-    description, layout = source.description, source.description.layout
-    if source.skipped is not None:
-        source.skipped.report()
-        return description
-    are_all_written = all(shard.contents for shard in source.shards)
-    if source.is_whole and are_all_written and layout.record_type != BYTE_ARRAY:
-        return description
-    has_no_gaps = all(description.is_complete(one.name) or one.is_marker for one in layout.features)
-    if are_all_written and (has_no_gaps or layout.record_type == BYTE_ARRAY):
-        records = sum(shard.contents.records for shard in source.shards if shard.contents)
-        return description.with_counts(records, lambda _: records)
-    found = scan(source.shards, None, layout.record_type, None, source.skips_damage)
-    found.skipped.report()
-    is_scalar = {feature.name: feature.depth == 0 for feature in layout.features}
-    present = {
-        name: feature_survey.filled if is_scalar.get(name) else feature_survey.profile.present
-        for (name, _), feature_survey in found.survey.features.items()
-    }
-    # What TFDS declares has no counts or lengths yet.
-    surveyed = {name: one.profile for (name, _), one in found.survey.features.items()}
-    description = replace(description, profiles=surveyed | description.profiles)
-    return description.with_counts(found.survey.records, lambda name: present.get(name, 0))
 
 
 def _feature_info(column: Column, feature: Feature, description: Description) -> FeatureInfo:
@@ -178,7 +152,7 @@ def tfrecord_schema(path: Paths, file: PathLike | None = None) -> Any:
     from sparktfrecord.features.metadata import to_metadata
     from sparktfrecord.schema.metadata import dump_metadata, is_text_name
 
-    schema = to_metadata(open_tfrecord(path).description)
+    schema = to_metadata(profiled_description(path))
     if file is not None:
         target = Resolver().one(file)
         target.write_bytes(dump_metadata(schema, is_text_name(target.name)))

@@ -181,14 +181,14 @@ def _shards(catalog: Catalog, files: list[_File]) -> list[Shard]:
     )
     by_folder: dict[Location, list[Shard]] = {}
     for file, shard in zip(files, shards, strict=True):
-        shard.subset = file.subset_folder
+        shard.subset, shard.is_tfds = file.subset_folder, file.data_set is not None
         by_folder.setdefault(file.location.parent, []).append(shard)
     for folder, own in by_folder.items():
         beside = catalog.entries(folder)
         named = subsets.subsets_of_files([one.location.name for one in own], _TFDS_INFO in beside)
         for shard, subset in zip(own, named, strict=True):
             shard.subset = shard.subset or subset or subsets.subset_of_folder(folder.name)
-            shard.is_tfds = TFDS_FEATURES in beside and _TFDS_INFO in beside and not shard.manifest
+            shard.is_tfds &= TFDS_FEATURES in beside and _TFDS_INFO in beside and not shard.manifest
     return shards
 
 

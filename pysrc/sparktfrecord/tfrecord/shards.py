@@ -38,7 +38,7 @@ class Shard:
     # Whether a scan has found it not to be compressed.
     is_plain: bool = False
     subset: str | None = None
-    # Whether TFDS describes the files of its folder.
+    # Whether it was found by its folder, and TFDS describes that.
     is_tfds: bool = False
 
 

@@ -13,7 +13,7 @@ from sparktfrecord.features.tensors import Tensor
 from sparktfrecord.files.formats import TFRECORD, format_by_name
 from sparktfrecord.files.uris import Paths, Resolver
 from sparktfrecord.schema.layout import SEQUENCE_EXAMPLE, Kind
-from sparktfrecord.sources.opening import open_tfrecord
+from sparktfrecord.sources.counts import profiled_description
 from sparktfrecord.sources.tfrecord import require_whole
 from sparktfrecord.tfrecord.compression import GZIP, NONE, ZLIB, check_compression
 from sparktfrecord.tfrecord.listing import Wanted, list_shards
@@ -141,7 +141,7 @@ def tfrecord_spec(
         A dict. For SequenceExample records, the context's and the feature lists', as
         `tf.io.parse_sequence_example` takes them.
     """
-    description = open_tfrecord(path, columns=columns).description
+    description = profiled_description(path, columns)
     context: Spec = {}
     feature_lists: Spec = {}
     for tensor in parsed_tensors(description):

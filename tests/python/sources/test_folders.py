@@ -20,6 +20,7 @@ from sparktfrecord import (
     tfrecord_batches,
     tfrecord_dataset,
     tfrecord_info,
+    tfrecord_spec,
     tfrecord_stats,
     write_tfrecord,
 )
@@ -241,6 +242,8 @@ def test_tfds_declares_shapes_dtypes_class_names_and_images(tmp_path):
     ((_, labels),) = tfrecord_batches(tmp_path, plan=training, split="unlabeled", output="numpy")
     assert labels.tolist() == [-1]
     assert tfrecord_info(tmp_path).splits == {"train": 1, "unlabeled": 1}
+    assert tfrecord_spec(tmp_path)["grid"] == tf.io.FixedLenFeature([2, 2], tf.int64)
+    assert read_tfrecord(tmp_path / "*train*")["grid"].type == pa.list_(pa.int64())
 
 
 def examples(files, compression=""):

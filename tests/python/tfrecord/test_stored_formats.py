@@ -8,7 +8,9 @@ import pyarrow as pa
 import pytest
 
 from sparktfrecord import read_tfrecord, tfrecord_info
+from sparktfrecord.files.uris import Resolver
 from sparktfrecord.schema.types import VECTOR
+from sparktfrecord.tfrecord.history import History
 
 STORED = Path(__file__).parents[1] / "stored"
 TABLE = pa.table(
@@ -48,3 +50,11 @@ def test_version_1_reads_whole(name):
 def test_version_1_reads_whole_after_shards_were_replaced(name):
     """Day 2 was removed and appended, or overwritten through its folder; or `rm *` came first."""
     assert read_tfrecord(STORED / "v1" / name).to_pydict() == {"day": [1, 2], "x": [1, 20]}
+
+
+@pytest.mark.filterwarnings("error")
+def test_version_1_with_tensors_ranges_and_write_ids_reads_whole():
+    found = read_tfrecord(folder := STORED / "tensors-v1", filter="name > 'a'")
+    assert found.to_pydict() == {"name": ["b"], "hash": [2**64 - 1], "grid": [[0.5, 1.5]]}
+    assert found["grid"].type == pa.fixed_shape_tensor(pa.float16(), [1, 2])
+    assert History(Resolver().one(folder)).last_number("job") == 7
