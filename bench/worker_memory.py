@@ -8,7 +8,7 @@ import psutil
 
 import workloads
 from peers import spark_session
-from spark_write import computed, through_spark
+from spark_write import computed, joined
 from sparktfrecord import spark_write_tfrecord
 from timing import CACHE, SCALE, row
 
@@ -36,8 +36,8 @@ def main():
                 Path(links, f"{index}.parquet").symlink_to(file)
             plain = [spark.read.parquet(folder), spark.read.parquet(links)]
             derived = [computed(one, name) for one in plain]
-            opaque = [through_spark(one) for one in derived]
-            kinds = {"Parquet": plain, "computed": derived, "all rows through Spark": opaque}
+            opaque = [joined(one, name) for one in plain]
+            kinds = {"Parquet": plain, "computed": derived, "after a join": opaque}
             for kind, tables in kinds.items():
                 peaks = ", ".join(f"{peak_megabytes(table):.0f} MB" for table in tables)
                 row(f"Worker memory, {name}, {kind}: 1x, 10x rows", "", "", peaks, "", "500 MB")

@@ -165,7 +165,7 @@ def test_damage_is_counted_and_options_that_do_not_apply_are_refused(tmp_path):
     shards(tmp_path)[2].unlink()
     with pytest.warns(TFRecordWarning, match="Skipped 1 damaged record"):
         assert by_feature(tfrecord_stats(tmp_path, on_error="skip"))["x"]["max"] == 2
-    with pytest.raises(ArgumentError, match="only when reading TFRecord"):
+    with pytest.raises(ArgumentError, match="only when reading files"):
         tfrecord_stats(MESSY, schema="x double")
     with pytest.raises(ArgumentError, match='`columns` names "y"'):
         tfrecord_stats(MESSY, columns="y")

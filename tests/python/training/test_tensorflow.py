@@ -50,7 +50,7 @@ def numbers(dataset):
 
 
 def test_the_dataset_takes_every_form_of_path_and_knows_its_length(mixed, monkeypatch):
-    monkeypatch.delattr("sparktfrecord.tfrecord.listing.detect")
+    monkeypatch.delattr("sparktfrecord.tfrecord.shards.detect")
     files = [str(file) for file in shards(mixed)]
     for path in (
         mixed,
