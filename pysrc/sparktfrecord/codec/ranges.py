@@ -16,6 +16,7 @@ from sparktfrecord.schema.layout import BYTE_ARRAY, Feature, Kind, Layout
 # is None if it is unknown. With no values at all the list is empty.
 Range = list[Any]
 
+# Each costs a write some time, and each task's result some bytes.
 _MAX_COLUMNS = 32
 # Past this many in one manifest, only the columns that tell shards apart best are kept.
 _MAX_RANGES = 1 << 17
@@ -23,7 +24,7 @@ _NOTHING = np.array((MAX_INT64, MAX_INT64, MIN_INT64, MIN_INT64, 0, 0), kernels.
 
 
 def ranged_features(layout: Layout) -> list[Feature]:
-    """Return the first columns of single values whose order is that of their stored form."""
+    """Return columns of single values whose order is that of their stored form."""
     found = [
         feature
         for column in (layout.stored_columns if layout.record_type != BYTE_ARRAY else ())
@@ -36,7 +37,12 @@ def ranged_features(layout: Layout) -> list[Feature]:
             or pa.types.is_dictionary(feature.type)
         )
     ]
-    return found[:_MAX_COLUMNS]
+    # In a wide table, people filter by time, by the keys at its start, or by what they added last.
+    likeliest = sorted(
+        range(len(found)),
+        key=lambda at: (not pa.types.is_temporal(found[at].type), min(at, len(found) - 1 - at)),
+    )
+    return [found[at] for at in sorted(likeliest[:_MAX_COLUMNS])]
 
 
 class Ranges:

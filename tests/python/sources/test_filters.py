@@ -69,6 +69,14 @@ def test_what_cannot_match_is_never_opened(condition, ids, files, tmp_path, open
     assert read_tfrecord(tmp_path, filter=condition, n_max=1).schema == TABLE.schema
 
 
+@pytest.mark.parametrize("condition", ["c0 = 2", "c99 = 2", "day = DATE '1970-01-03'"])
+def test_a_wide_table_has_ranges_for_its_dates_and_its_outer_columns(condition, tmp_path, opened):
+    wide = pa.table({f"c{at}": range(4) for at in range(100)})
+    wide = wide.add_column(50, "day", pa.array(range(4), pa.int32()).cast(pa.date32()))
+    write_tfrecord(wide, tmp_path, max_records_per_file=1)
+    assert (read_tfrecord(tmp_path, filter=condition), len(opened)) == (wide[2:3], 1)
+
+
 def test_other_tools_partitions_and_row_groups_are_pruned_too(tmp_path, opened):
     write_tfrecord(TABLE, tmp_path / "ours", partition_by="day")
     for file in (tmp_path / "ours").glob("*/part*"):

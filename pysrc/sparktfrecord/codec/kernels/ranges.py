@@ -53,36 +53,46 @@ def _note_numbers(kind: int, source: Any, first: int, last: int, found: Any) -> 
 
 
 @inlined
-def _word(source: Any, start: int, size: int) -> int:
+def _word(values: int, values_size: int, start: int, size: int) -> int:
     """Return up to eight bytes, the first as the highest."""
-    if size > 0 and start + 8 <= source.values_size:
-        return byte_swap(load_64(source.values, start)) & (-1 << (64 - 8 * min(size, 8)))
+    if size > 0 and start + 8 <= values_size:
+        return byte_swap(load_64(values, start)) & (-1 << (64 - 8 * min(size, 8)))
     word = 0
     for place in range(min(size, 8)):
-        word |= load_8(source.values, start + place) << (56 - 8 * place)
+        word |= load_8(values, start + place) << (56 - 8 * place)
     return word
 
 
 @inlined
 def _note_text(source: Any, first: int, last: int, found: Any) -> None:
+    # In locals, which the compiler can keep in registers.
+    least, least_rest = found.least, found.least_rest
+    greatest, greatest_rest = found.greatest, found.greatest_rest
+    present, offsets, turns, count = source.present, source.byte_offsets, found.turns, 0
+    values, values_size = source.values, source.values_size
     before, was_rising = 0, True
     for row in range(first, last):
-        if found.turns > MAX_TURNS:
-            return
-        if load_8(source.present, row):
-            start = load_64(source.byte_offsets, 8 * row)
-            size = load_64(source.byte_offsets, 8 * row + 8) - start
-            word = _word(source, start, size) ^ MIN_INT64
-            rest = _word(source, start + 8, min(size, TEXT_BYTES) - 8) | min(size, TEXT_BYTES + 1)
-            rest ^= MIN_INT64
-            if word < found.least or (word == found.least and rest < found.least_rest):
-                found.least, found.least_rest = word, rest
-            if word > found.greatest or (word == found.greatest and rest > found.greatest_rest):
-                found.greatest, found.greatest_rest = word, rest
+        if turns > MAX_TURNS:
+            break
+        if load_8(present, row):
+            start = load_64(offsets, 8 * row)
+            size = load_64(offsets, 8 * row + 8) - start
+            word = _word(values, values_size, start, size) ^ MIN_INT64
+            if word <= least or word >= greatest:
+                rest = _word(values, values_size, start + 8, min(size, TEXT_BYTES) - 8)
+                rest = (rest | min(size, TEXT_BYTES + 1)) ^ MIN_INT64
+                if word < least or (word == least and rest < least_rest):
+                    least, least_rest = word, rest
+                if word > greatest or (word == greatest and rest > greatest_rest):
+                    greatest, greatest_rest = word, rest
             if word != before:
-                found.turns += was_rising != (word > before)
+                turns += was_rising != (word > before)
                 before, was_rising = word, word > before
-            found.values += 1
+            count += 1
+    found.least, found.least_rest = least, least_rest
+    found.greatest, found.greatest_rest = greatest, greatest_rest
+    found.turns = turns
+    found.values += count
 
 
 @kernel
