@@ -6,9 +6,9 @@ batch_options <- alist(
   stack = FALSE, label_encoding = NULL, levels = NULL, decode = NULL,
   shapes = NULL, pad = "ragged", pad_value = NULL, truncate = "end",
   bucket_by = NULL, vectors = NULL, output = "tensorflow",
-  validation_split = NULL, split_by = NULL, validation = NULL, balance = NULL, mix = NULL,
-  num_shards = NULL, shard_index = 0, initial_epoch = 0, initial_step = 0,
-  drop_remainder = FALSE, shuffle_bytes = 2^27
+  validation_split = NULL, split_by = NULL, validation = NULL, balance = NULL,
+  mix = NULL, num_shards = NULL, shard_index = 0, initial_epoch = 0,
+  initial_step = 0, drop_remainder = FALSE, shuffle_bytes = 2^27
 )
 
 by_column_options <- c(

@@ -78,3 +78,15 @@ local_messy_files <- function(envir = parent.frame()) {
   write_tfrecord(messy_table(), path)
   path
 }
+
+local_days <- function(envir = parent.frame()) {
+  skip_without_python("sqlglot")
+  path <- local_path(envir = envir)
+  days <- tibble::tibble(
+    x = c(1, 2, NA, 4),
+    name = c("it's", "b' OR TRUE --", NA, "a\\"),
+    day = as.Date("2024-01-01") + c(0, 0, 1, 2)
+  )
+  write_tfrecord(days, path, partition_by = "day")
+  path
+}
