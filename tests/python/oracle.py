@@ -155,5 +155,11 @@ def run_python(source, *arguments, timeout=240, check=True, **environment):
         text=True,
         timeout=timeout,
     )
-    assert not check or result.returncode == 0, result.stdout + result.stderr[-5000:]
+    assert not check or result.returncode == 0, (
+        result.stdout + without_java_frames(result.stderr)[-5000:]
+    )
     return result
+
+
+def without_java_frames(text):
+    return "\n".join(line for line in text.splitlines() if not line.startswith("\tat "))

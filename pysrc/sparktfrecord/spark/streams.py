@@ -1,14 +1,17 @@
 """`stream_write_tfrecord()`."""
 
 import os
-from collections.abc import Iterable, Mapping
+import subprocess
+import sys
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
+import pyarrow as pa
 from pyspark.sql import DataFrame
 
 from sparktfrecord.arguments import names
-from sparktfrecord.errors import ArgumentError
+from sparktfrecord.errors import ArgumentError, SetupError
 from sparktfrecord.files.uris import PathLike
 from sparktfrecord.schema.spark_types import schema_from_spark
 from sparktfrecord.spark.failures import short_errors
@@ -75,9 +78,24 @@ def stream_write_tfrecord(
         writer = writer.queryName(name) if name else writer
         if is_classic(spark):
             return writer.foreachBatch(partial(_append, path, options)).start()
-        # A Connect server's Python may lack this package, but a data source brings it along.
+        _require_installed(spark)
         spark_register_tfrecord(spark)
         return writer.format("tfrecord").options(**_for_source(options)).start(os.fspath(path))
+
+
+def _require_installed(spark: Any) -> None:
+    """Connect gives a stream's tasks none of the files that a session has sent."""
+
+    def look(_: Any) -> Iterator[pa.RecordBatch]:
+        command = [sys.executable, "-c", "import sparktfrecord"]
+        status = subprocess.run(command, capture_output=True, check=False).returncode
+        yield pa.record_batch({"status": [status]})
+
+    if spark.range(1, numPartitions=1).mapInArrow(look, "status long").head().status:
+        raise SetupError(
+            "Spark Connect cannot send this package to a stream's tasks. Install the sparktfrecord "
+            "wheel in the Python of the server and its executors."
+        )
 
 
 def _append(path: PathLike, options: dict[str, Any], batch: DataFrame, number: int) -> None:

@@ -29,8 +29,11 @@ SOURCE = """
     spark.range(3).write.parquet(f"{folder}/in")
     stream = spark.readStream.schema("id long").parquet(f"{folder}/in")
     paths = f"{folder}/stream", f"{folder}/progress"
-    st.stream_write_tfrecord(stream, *paths, trigger={"availableNow": True}).awaitTermination()
-    assert len(st.read_tfrecord(paths[0])) == 3
+    try:
+        st.stream_write_tfrecord(stream, *paths, trigger={"availableNow": True}).awaitTermination()
+        print(len(st.read_tfrecord(paths[0])), "rows streamed")
+    except st.errors.SetupError as error:
+        print(str(error)[:25])
     try:
         st.spark_write_tfrecord(spark.sql("SELECT array(1, NULL) AS x"), f"{folder}/bad")
     except st.errors.DataLossError as error:
@@ -39,7 +42,8 @@ SOURCE = """
 """
 
 
-def test_write_read_predict_and_batches_work(tmp_path):
+@pytest.mark.parametrize("is_installed", [False, True])
+def test_write_read_predict_and_batches_work(is_installed, tmp_path):
     if run_python("import pyspark.sql.connect.session", check=False).returncode:
         pytest.skip("Connect's libraries are only in `make test-latest`'s environment")
 
@@ -53,9 +57,11 @@ def test_write_read_predict_and_batches_work(tmp_path):
         ]
 
     # With no PYTHONPATH, the server's Python lacks this package.
-    with loopback_server(command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": ""}) as port:
+    environment = os.environ | ({} if is_installed else {"PYTHONPATH": ""})
+    with loopback_server(command, cwd=tmp_path, env=environment) as port:
         output = run_python(SOURCE, tmp_path, port, timeout=150).stdout
-    assert output.splitlines()[-2:] == [
+    assert output.splitlines()[-3:] == [
         "[[0.0, 0.0], [1.0, 2.0], [2.0, 4.0], [3.0, 6.0]]",
+        "3 rows streamed" if is_installed else "Spark Connect cannot send",
         'Column "x" has a null',
     ]
