@@ -9,6 +9,9 @@ from sparktfrecord.errors import SetupError
 
 Settings = Mapping[str, str]
 
+# What Spark shows in the place of a secret.
+_REDACTED = "*********(redacted)"
+
 _AWS_ENDPOINT = "s3.amazonaws.com"
 _DEFAULT_REGION = "us-east-1"
 
@@ -112,6 +115,11 @@ def s3_from_hadoop(settings: Settings, bucket: str) -> fs.FileSystem | None:
     }
     if (setting("aws.credentials.provider") or "").endswith("AnonymousAWSCredentialsProvider"):
         options.update(anonymous=True, access_key=None, secret_key=None, session_token=None)
+    if _REDACTED in options.values():
+        raise SetupError(
+            f'Spark hides the keys that its session has for the bucket "{bucket}". Give keys in '
+            'the URI, as "s3://key:secret@bucket/path".'
+        )
     if not any(options.values()):
         return None
     if options["endpoint_override"]:

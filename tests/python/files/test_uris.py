@@ -99,6 +99,13 @@ def test_a_security_setting_that_we_cannot_honour_is_refused_by_name(name, value
     else:
         with pytest.raises(SetupError, match=name):
             resolver.one("s3a://b/x")
+
+
+def test_a_key_that_spark_hides_never_signs_a_request():
+    resolver = Resolver(LOOPBACK | {"fs.s3a.secret.key": "*********(redacted)"})
+    with pytest.raises(SetupError, match='hides the keys that its session has for the bucket "b"'):
+        resolver.one("s3a://b/x")
+    assert resolver.one("s3://k:s@b/x?region=us-east-1&endpoint_override=127.0.0.1:9").path == "b/x"
     assert resolver.one("/x", for_writing=True).is_local
 
 

@@ -12,11 +12,14 @@ SOURCE = """
     import sys
     import sparktfrecord as st
     from pyspark.sql import SparkSession
+    import pytest
     from models import scaling
 
     folder, port = sys.argv[1:]
     spark = SparkSession.builder.remote(f"sc://127.0.0.1:{port}").getOrCreate()
     assert "connect" in type(spark).__module__
+    with pytest.raises(st.errors.SetupError, match="Spark hides the keys"):
+        st.spark_read_tfrecord(spark, "s3a://bucket/data")
 
     st.spark_write_tfrecord(spark.range(4).selectExpr("float(id) AS x"), f"{folder}/data")
     table = st.spark_read_tfrecord(spark, f"{folder}/data", memory=True)
@@ -53,6 +56,8 @@ def test_write_read_predict_and_batches_work(is_installed, tmp_path):
             *("--master", "local[2]", "--conf", "spark.ui.enabled=false"),
             *("--conf", "spark.connect.grpc.binding.address=127.0.0.1"),
             *("--conf", f"spark.connect.grpc.binding.port={port}"),
+            *("--conf", "spark.hadoop.fs.s3a.secret.key=made-up"),
+            *("--conf", "spark.hadoop.fs.s3a.endpoint=127.0.0.1:9"),
             *("--class", "org.apache.spark.sql.connect.service.SparkConnectServer"),
         ]
 
