@@ -12,7 +12,10 @@ attachment <- function(sc, call = caller_env()) {
 
 attach_python <- function(sc, call) {
   version <- sparklyr::invoke(sparklyr::spark_context(sc), "version")
-  core("attach:use_pyspark_of", version, sc$spark_home, .call = call)
+  # A gateway connection did not start Spark, so only the JVM knows its home.
+  home <- sc$spark_home %||%
+    sparklyr::invoke_static(sc, "java.lang.System", "getenv", "SPARK_HOME")
+  core("attach:use_pyspark_of", version, home, .call = call)
 
   handover <- sparklyr::invoke_new(
     sc,

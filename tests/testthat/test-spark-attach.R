@@ -14,6 +14,30 @@ test_that("loading may follow connecting, and a session may reconnect", {
   expect_equal(counts, c(1, 2))
 })
 
+test_that("a gateway connection works with Spark's own copy of pyspark", {
+  skip_without_spark()
+  outcome <- in_new_session(function() {
+    owner <- sparklyr::spark_connect("local")
+    on.exit(sparklyr::spark_disconnect(owner))
+    port <- owner$config$sparklyr.gateway.port
+    port <- if (is.null(port)) 8880 else port
+    master <- sprintf("sparklyr://localhost:%s/%s", port, owner$sessionId)
+    sc <- sparklyr::spark_connect(master)
+    # As in a notebook's Python, where pip has not installed pyspark.
+    attach <- reticulate::import("sparktfrecord.r.attach")
+    attach$`_installed_version` <- function() NULL
+    path <- tempfile()
+    sparktfrecord::spark_write_tfrecord(sparklyr::sdf_len(sc, 3), path)
+    list(
+      method = sc$method,
+      ids = sort(sparktfrecord::read_tfrecord(path)$id),
+      pyspark = reticulate::import("pyspark")$`__file__`
+    )
+  })
+  expect_equal(outcome[1:2], list(method = "gateway", ids = 1:3))
+  expect_match(outcome$pyspark, "pyspark.zip", fixed = TRUE)
+})
+
 test_that("a driver on another machine is refused by name", {
   livy <- structure(list(), class = c("livy_connection", "spark_connection"))
   expect_error(

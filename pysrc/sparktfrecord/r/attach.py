@@ -15,10 +15,10 @@ def new_secret() -> str:
     return secrets.token_hex(32)
 
 
-def use_pyspark_of(version: str, spark_home: str) -> None:
+def use_pyspark_of(version: str, spark_home: str | None) -> None:
     """See that `import pyspark` gives the JVM's own version."""
     check_spark_version(version)
-    if "pyspark" not in sys.modules and _installed_version() != version:
+    if spark_home and "pyspark" not in sys.modules and _installed_version() != version:
         sys.path[:0] = map(str, sorted(Path(spark_home, "python", "lib").glob("*.zip")))
     try:
         import pyspark
