@@ -30,11 +30,14 @@ class Version:
     def of(location: Location, entry: fs.FileInfo) -> "Version":
         now, modified_ns = time.time(), entry.mtime_ns or 0
         is_new = now - modified_ns / 1e9 < _CLOCK_SLACK_SECONDS and location.is_in_bucket
-        return Version(entry.size, modified_ns, now, _etag(location) if is_new else None)
+        return Version(
+            entry.size, modified_ns, now, _size_and_etag(location)[1] if is_new else None
+        )
 
     def is_current(self, location: Location) -> bool:
         if self.etag:
-            return self.etag == _etag(location)
+            # The tag was asked for after the listing, so it may already be a replacement's.
+            return (self.size, self.etag) == _size_and_etag(location)
         if not location.is_local:
             # A listing can give a finer time than a look at one object.
             entry, seconds = location.info(), self.modified_ns // 10**9
@@ -85,6 +88,6 @@ def identity(location: Location, version: Version | None) -> tuple[object, ...]:
         return version.size, version.modified_ns, Path(location.path).stat().st_ctime_ns
 
 
-def _etag(location: Location) -> bytes | None:
+def _size_and_etag(location: Location) -> tuple[int, bytes | None]:
     with location.open() as file:
-        return file.metadata().get("ETag")
+        return file.size(), file.metadata().get("ETag")

@@ -11,6 +11,8 @@ from mortal import predict, write_ids
 from results import job_folder, prefix_in, published
 from sparktfrecord import spark_write_tfrecord, write_tfrecord
 from sparktfrecord.errors import PathError
+from sparktfrecord.files.uris import Resolver
+from sparktfrecord.files.versions import Version
 from sparktfrecord.tfrecord.transaction import Transaction
 from sparktfrecord.tfrecord.write import Write
 from trial import (
@@ -70,6 +72,17 @@ def test_two_processes(mode, new_path, processes, count):
         write = partial(write_ids, path=trial.path, mode=mode, records_per_file=40)
         race(trial, partial(processes.submit, write))
         count("Two writes at once", mode)
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize("store", STORES)
+@pytest.mark.parametrize("size", [5, 20])
+def test_a_file_replaced_just_after_its_listing_counts_as_changed(size, new_path):
+    file = Resolver().one(new_path())
+    file.write_bytes(bytes(10))
+    assert Version.of(file, listed := file.info()).is_current(file)
+    file.write_bytes(bytes(size))
+    assert not Version.of(file, listed).is_current(file)
 
 
 @cases(modes=(*MODES, PARTITIONS), quick=[("disk", "append")])
