@@ -86,7 +86,11 @@ def _parsed_sql(argument: str, text: str) -> Any:
         if tree is None:
             raise ValueError
         return tree
-    except (sqlglot.errors.SqlglotError, ValueError):
-        raise ArgumentError(f"`{argument}` is not a SQL condition: {text[:200]!r}.") from None
-    except RecursionError:
+    except (sqlglot.errors.SqlglotError, ValueError, RecursionError) as error:
+        # Newer versions of sqlglot wrap a RecursionError.
+        cause: BaseException = error
+        while cause.__cause__:
+            cause = cause.__cause__
+        if not isinstance(cause, RecursionError):
+            raise ArgumentError(f"`{argument}` is not a SQL condition: {text[:200]!r}.") from None
         raise ArgumentError(f"`{argument}` is too long, or nests too deeply.") from None
