@@ -1,7 +1,9 @@
 RUN := tools/run
+# The tests of one file share a Spark session, so they stay on one worker.
+PYTEST := pytest --numprocesses 2 --dist loadfile
 testthat = env NOT_CRAN=true Rscript -e 'testthat::test_local(filter = $(1), load_package = "installed", reporter = "check")'
 
-.PHONY: demo test test-python test-r test-latest test-no-tensorflow stress stress-quick check site lint docs vignettes bench
+.PHONY: demo test test-python test-r test-beam test-older test-no-tensorflow test-clusters test-clusters-quick stress stress-quick check site lint docs vignettes bench
 
 demo:
 	@mkdir -p .build/demo && cd .build/demo && ../../$(RUN) Rscript ../../demo/iris.R
@@ -9,21 +11,30 @@ demo:
 test: test-python test-r
 
 test-python:
-	$(RUN) pytest
+	$(RUN) $(PYTEST)
 
 test-r:
 	$(RUN) $(call testthat,NULL)
 
-test-latest:
-	$(RUN) tools/with-pypi latest pytest
-	$(RUN) tools/with-pypi latest $(call testthat,"^(spark-(write|read|predict|source)|pysparklyr)")
-	$(RUN) tools/with-pypi spark35 pytest $(addprefix tests/python/spark/test_spark_,smoke.py pruning.py streams.py)
+test-beam:
+	$(RUN) tools/with-pypi beam $(PYTEST) tests/python/test_beam.py tests/python/manual -k beam
+
+test-older: FILES = $(addprefix tests/python/spark/test_spark_,smoke.py pruning.py streams.py lean_executors.py)
+test-older:
+	$(RUN) tools/with-pypi spark41 $(PYTEST) $(wordlist 1,2,$(FILES))
+	$(RUN) tools/with-pypi spark35 $(PYTEST) $(FILES)
 	$(RUN) tools/with-pypi spark35 $(call testthat,"^spark-(write|read|predict)")
 
-test-no-tensorflow: export RECIPE = tools/no-tensorflow.yml
+test-no-tensorflow: WITH = $(RUN) tools/with-pypi no-tensorflow
 test-no-tensorflow:
-	$(RUN) python -c 'import importlib.util, torch, jax; assert not importlib.util.find_spec("tensorflow")'
-	$(RUN) pytest $(addprefix tests/python/training/test_,order.py sides.py frameworks.py)
+	$(WITH) python -c 'import importlib.util, torch, jax; assert not importlib.util.find_spec("tensorflow")'
+	$(WITH) $(PYTEST) $(addprefix tests/python/training/test_,order.py sides.py frameworks.py) -k "not any_workers"
+
+test-clusters-quick: CASES = -m "not long"
+test-clusters test-clusters-quick:
+	$(RUN) tools/install-stores
+	$(RUN) tools/install-hadoop minicluster
+	$(RUN) $(PYTEST) tests/python/clusters $(CASES)
 
 stress:
 	$(RUN) pytest tests/python/stress

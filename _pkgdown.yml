@@ -26,6 +26,9 @@ reference:
       - ft_tf_predict
       - batch_predict
       - batches_predict
+  - title: Clusters
+    contents:
+      - pack_environment
   - title: Inspect
     contents:
       - tfrecord_info

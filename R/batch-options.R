@@ -22,6 +22,26 @@ with_batch_options <- function(fn) {
   fn
 }
 
+# This looks only at names, since a value such as `Species` is no R object.
+check_option_names <- function(given, call) {
+  if (!all(nzchar(given))) {
+    abort_kind("Options must be named.", "argument", call = call)
+  }
+  known <- setdiff(fn_fmls_names(frame_fn(call)), "...")
+  unknown <- setdiff(given, known)
+  if (length(unknown) == 0) {
+    return(invisible())
+  }
+  distances <- utils::adist(unknown[[1]], known)
+  remedy <- if (min(distances) <= 2) {
+    paste0("Did you mean `", known[[which.min(distances)]], "`?")
+  } else {
+    "See ?tfrecord_batches for the options that each function has."
+  }
+  message <- paste0("`", unknown[[1]], "` is not an option. ", remedy)
+  abort_kind(message, "argument", call = call)
+}
+
 # Evaluates the arguments of the batch function that runs in `frame`.
 batch_arguments <- function(frame, columns) {
   argument <- function(name) eval(expr(enquo(!!sym(name))), frame)

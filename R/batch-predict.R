@@ -67,7 +67,7 @@ batch_predict <- function(input_file_patterns,
   check_string(input_file_format, allow_null = TRUE)
   output_file_format <- check_choice(output_file_format)
   check_bool(escape_formulas)
-  check_character(key_columns, allow_null = TRUE)
+  check_column_names(key_columns)
   check_character(split, allow_null = TRUE)
   schema <- as_schema(schema)
   check_count(num_gpus)

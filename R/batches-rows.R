@@ -10,6 +10,8 @@
 #' @inheritParams rlang::args_dots_empty
 #' @param columns The names of the columns to give. By default, all that the
 #'   batches' files have.
+#' @param inputs Which of the plan's tensors fill which of the model's inputs,
+#'   if their names do not tell: a list of names, named by inputs.
 #' @inheritParams spark_tf_predict
 #' @returns A tibble. With `x`, a Spark table.
 #' @export
@@ -26,15 +28,29 @@
 #' input <- keras_inputs(batches)
 #' model <- keras$Model(input, keras$layers$Dense(3L)(input))
 #' batches_predict(batches$validation, model, columns = "Species")
-batches_predict <- function(batches, model, ..., columns = NULL, prefix = "") {
+batches_predict <- function(batches,
+                            model,
+                            ...,
+                            columns = NULL,
+                            inputs = NULL,
+                            op_libraries = NULL,
+                            prefix = "") {
   check_dots_empty()
   check_model(model)
-  check_character(columns, allow_null = TRUE)
+  check_column_names(columns)
+  check_character(op_libraries, allow_null = TRUE)
   check_string(prefix)
+  frame <- current_env()
+  inputs <- select_inputs(
+    enquo(inputs),
+    column_types("scoring:tensor_prototype", batches, call = frame),
+    frame
+  )
 
   scored <- core_with_tensorflow(
     "batches:predictions", batches, model,
-    columns = columns, prefix = prefix
+    columns = columns, inputs = inputs, op_libraries = op_libraries,
+    prefix = prefix
   )
   from_arrow(scored)
 }
@@ -45,7 +61,7 @@ batches_predict <- function(batches, model, ..., columns = NULL, prefix = "") {
 #' @export
 batches_rows <- function(batches, x = NULL, ..., columns = NULL) {
   check_dots_empty()
-  check_character(columns, allow_null = TRUE)
+  check_column_names(columns)
   if (is.null(x)) {
     rows <- core("batches:rows", batches, columns = columns)
     return(from_arrow(rows))

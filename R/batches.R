@@ -152,7 +152,7 @@ parquet_batches <- function(path,
                             file_root = NULL) {
   doubles <- check_choice(doubles)
   check_string(file_column, allow_null = TRUE)
-  check_character(file_values, allow_null = TRUE)
+  check_column_names(file_values)
   check_string(file_root, allow_null = TRUE)
   check_string(cache_dir, allow_null = TRUE)
   if (is.data.frame(path) && !is.null(file_column)) {
@@ -199,11 +199,8 @@ spark_batches <- function(x,
 spark_batches <- with_batch_options(spark_batches)
 
 make_batches <- function(source, ..., call = caller_env()) {
-  if (...length() > 0 && !is_named(list2(...))) {
-    abort_kind("Options must be named.", "argument", call = call)
-  }
+  check_option_names(names2(enquos(...)), call)
   columns <- column_types("to_r:prototype", source, call = call)
-  # The core names what is left in the dots as unknown.
   options <- c(batch_arguments(call, columns), list2(...))
 
   is_tensorflow <- identical(tolower(options$output), "tensorflow")

@@ -2,8 +2,10 @@
 
 check_that <- function(is_valid, x, what, arg, call) {
   if (!is_valid) {
+    is_plain <- is_string(x) || (is_bare_numeric(x, 1) && !is.na(x))
+    given <- if (is_plain) "{.val {x}}" else "{.obj_type_friendly {x}}"
     message <- cli::format_inline(
-      "{.arg {arg}} must be {what}, not {.obj_type_friendly {x}}."
+      "{.arg {arg}} must be {what}, not ", given, "."
     )
     abort_kind(message, "argument", call = call)
   }
@@ -31,6 +33,15 @@ check_character <- function(x,
                             call = caller_env()) {
   is_valid <- (is.character(x) && !anyNA(x)) || (allow_null && is.null(x))
   check_that(is_valid, x, "a character vector with no NA", arg, call)
+}
+
+# Other arguments take bare names, so it is easy to give one here too.
+check_column_names <- function(x, arg = caller_arg(x), call = caller_env()) {
+  try_fetch(x, error = function(cnd) {
+    message <- paste0("`", arg, "` must be the names of columns, in quotes.")
+    abort_kind(message, "argument", parent = cnd, call = call)
+  })
+  check_character(x, allow_null = TRUE, arg = arg, call = call)
 }
 
 check_bool <- function(x, arg = caller_arg(x), call = caller_env()) {

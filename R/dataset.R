@@ -60,7 +60,7 @@ tfrecord_dataset <- function(filenames,
 tfrecord_spec <- function(path, ..., columns = NULL) {
   check_dots_empty()
   check_character(path)
-  check_character(columns, allow_null = TRUE)
+  check_column_names(columns)
 
   spec <- core_with_tensorflow(
     "tfrecord_spec",

@@ -1,9 +1,9 @@
 # Builds an R vector from a node of `sparktfrecord.r.to_r`.
 from_arrow <- function(node) {
   switch(node$kind,
-    plain = import_vector(node),
-    integer64 = import_vector(node, bit64::integer64()),
-    timestamp = .POSIXct(import_vector(node), tz = node$zone),
+    plain = ,
+    integer64 = import_vectors(node)[[1]],
+    timestamp = .POSIXct(import_vectors(node)[[1]], tz = node$zone),
     factor = structure(
       from_arrow(node$codes) + 1L,
       levels = from_arrow(node$levels),
@@ -11,18 +11,29 @@ from_arrow <- function(node) {
     ),
     list = chop(from_arrow(node$items), from_arrow(node$lengths)),
     array = as_rows(from_arrow(node$items), as.integer(node$sizes)),
-    frame = tibble::new_tibble(
-      set_names(lapply(node$members, from_arrow), as.character(node$names)),
-      nrow = node$rows
-    )
+    frame = import_frame(node)
   )
 }
 
-import_vector <- function(node, ptype = NULL) {
+import_frame <- function(node) {
+  columns <- rep_named(as.character(node$names), list(NULL))
+  for (part in node$parts) {
+    columns[part$places + 1] <- import_vectors(part, length(part$places))
+  }
+  for (other in node$others) {
+    columns[[other$places + 1]] <- from_arrow(other)
+  }
+  tibble::new_tibble(columns, nrow = node$rows)
+}
+
+import_vectors <- function(node, count = 1) {
   stream <- nanoarrow::nanoarrow_allocate_array_stream()
-  node$export(nanoarrow::nanoarrow_pointer_addr_chr(stream))
-  to <- if (!is.null(ptype)) vctrs::data_frame(values = ptype)
-  nanoarrow::convert_array_stream(stream, to)$values
+  node$vectors$export(nanoarrow::nanoarrow_pointer_addr_chr(stream))
+  to <- if (node$kind == "integer64") {
+    names <- as.character(seq_len(count) - 1L)
+    vctrs::new_data_frame(rep_named(names, list(bit64::integer64())))
+  }
+  as.list(nanoarrow::convert_array_stream(stream, to))
 }
 
 # Arrow's last index runs fastest, and R's first.

@@ -88,7 +88,7 @@ read_options <- function(frame, session = NULL) {
     list(
       path = path,
       record_type = checked("record_type", check_string, allow_null = TRUE),
-      columns = checked("columns", check_character, allow_null = TRUE),
+      columns = checked("columns", check_column_names),
       decode = checked("decode", as_decode),
       shapes = as_shapes(frame$shapes)
     ),

@@ -6,6 +6,7 @@ attachment <- function(sc, call = caller_env()) {
     release_closed_connections()
     sc$state$sparktfrecord <- attach_python(sc, call)
     the$connections <- c(the$connections, list(sc))
+    release_on_disconnect()
   }
   sc$state$sparktfrecord
 }
@@ -37,26 +38,52 @@ attach_python <- function(sc, call) {
 }
 
 check_attachable <- function(sc, call) {
-  is_here <- inherits(sc, "spark_shell_connection") &&
+  refuse <- function(...) {
+    message <- c("The Spark driver must run on the same machine as R.", ...)
+    abort_kind(message, "setup", call = call)
+  }
+
+  is_client <- inherits(sc, "spark_shell_connection") &&
     sparklyr::invoke(sparklyr::spark_context(sc), "deployMode") == "client"
-  if (!is_here) {
-    abort_kind(
-      c(
-        "The Spark driver must run on the same machine as R.",
-        i = "Connect with `method = \"shell\"` in client deploy mode."
-      ),
-      "setup",
-      call = call
+  if (!is_client) {
+    refuse(i = "Connect with `method = \"shell\"` in client deploy mode.")
+  }
+  # R describes a socket as "->host:port".
+  host <- sub("^->(.*):[0-9]+$", "\\1", summary(sc$backend)$description)
+  if (!core("attach:is_this_machine", host, .call = call)) {
+    refuse(
+      x = paste0("This connection's gateway is on ", host, "."),
+      i = "Run R on that machine, or use Spark Connect through pysparklyr."
     )
   }
 }
 
+# sparklyr calls this option as soon as it has told the JVM to end. With a hook
+# of the user's own in its place, we let go at the next connection.
+release_on_disconnect <- function() {
+  if (is.null(getOption("sparklyr.connect.ondisconnect"))) {
+    options(sparklyr.connect.ondisconnect = release_closed_connections)
+  }
+}
+
 release_closed_connections <- function() {
-  is_open <- vapply(the$connections, sparklyr::connection_is_open, logical(1))
-  for (sc in the$connections[!is_open]) {
+  is_open <- vapply(the$connections, is_still_open, logical(1))
+  closed <- the$connections[!is_open]
+  the$connections <- the$connections[is_open]
+  for (sc in closed) {
     sc$state$sparktfrecord$python$close()
   }
-  the$connections <- the$connections[is_open]
+  hook <- getOption("sparklyr.connect.ondisconnect")
+  if (!any(is_open) && identical(hook, release_closed_connections)) {
+    options(sparklyr.connect.ondisconnect = NULL)
+  }
+}
+
+# R gives a closed socket's number to the next, so that it seems open again.
+is_still_open <- function(sc) {
+  id <- function(socket) attr(socket, "conn_id")
+  sparklyr::connection_is_open(sc) &&
+    identical(id(getConnection(sc$backend)), id(sc$backend))
 }
 
 # A pysparklyr connection already holds a PySpark session.

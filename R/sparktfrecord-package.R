@@ -14,8 +14,10 @@ the <- new.env(parent = emptyenv())
 
 .onLoad <- function(libname, pkgname) {
   reticulate::py_require(c(
-    "botocore", "datasketches", "isal", "numba", "pandas", "platformdirs",
-    "pyarrow", "sqlglot", "tqdm", "tensorflow-metadata"
+    "botocore", "isal", "numba", "pandas", "platformdirs", "pyarrow", "sqlglot",
+    "tqdm", "tensorflow-metadata",
+    # Later Pythons have no wheel of it, and its build needs a compiler.
+    "datasketches; python_version < '3.14'"
   ))
   sparklyr::register_extension(pkgname)
   # pyarrow must load before TensorFlow, or some builds crash on zstd.
@@ -26,6 +28,7 @@ the <- new.env(parent = emptyenv())
 
 # sparklyr calls this on connecting. There is no JAR to add.
 spark_dependencies <- function(spark_version, scala_version, ...) {
+  wait_after_submit()
   sparklyr::spark_dependency(
     initializer = if (spark_version >= "4.0") register_on_connect
   )

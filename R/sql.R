@@ -84,7 +84,8 @@ sql_call <- function(name, parts, x, arg, call) {
     grepl(paste0("%", length(parts), "$"), sql_templates[[name]], fixed = TRUE)
   if (!is_known) {
     message <- cli::format_inline(
-      "{.arg {arg}} cannot use {.code {as_label(x)}}. Make it a column first."
+      "{.arg {arg}} cannot use {.code {as_label(x)}}. ",
+      "Store its result as a column."
     )
     abort_kind(message, "argument", call = call)
   }

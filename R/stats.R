@@ -40,7 +40,7 @@ tfrecord_stats <- function(x,
                            progress = is_interactive()) {
   check_dots_empty()
   check_string(file, allow_null = TRUE)
-  check_character(columns, allow_null = TRUE)
+  check_column_names(columns)
   check_bool(progress)
   data <- as_stats_input(x)
   options <- file_options(current_env(), data)

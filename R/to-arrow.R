@@ -1,6 +1,24 @@
 as_arrow_table <- function(x, call = caller_env()) {
-  columns <- Map(as_arrow, unname(as.list(x)), names(x), list(call))
-  core("from_r:table", as.list(names(x)), columns, .call = call)
+  columns <- unname(as.list(x))
+  # These cross together, since each call to Python takes a while.
+  is_bare <- vapply(columns, is_bare_column, logical(1))
+  bare <- vctrs::new_data_frame(
+    set_names(columns[is_bare], seq_len(sum(is_bare))),
+    n = nrow(x)
+  )
+  export(
+    nanoarrow::as_nanoarrow_array(bare),
+    "from_r:table",
+    as.list(names(x)),
+    as.list(is_bare),
+    Map(as_arrow, columns[!is_bare], names(x)[!is_bare], list(call)),
+    call = call
+  )
+}
+
+is_bare_column <- function(x) {
+  identical(attributes(x), list(class = "integer64")) ||
+    (is.null(attributes(x)) && is_plain_vector(x))
 }
 
 as_arrow_stream <- function(x, arg = caller_arg(x), call = caller_env()) {
@@ -143,6 +161,11 @@ merge_first_dims <- function(x) {
 
 export_vector <- function(x, column, call, schema = NULL) {
   array <- nanoarrow::as_nanoarrow_array(x, schema = schema)
+  export(array, "from_r:imported", column, call = call)
+}
+
+# Calls a function of the core with the array's addresses, and then the dots.
+export <- function(array, target, ..., call) {
   array_out <- nanoarrow::nanoarrow_allocate_array()
   schema_out <- nanoarrow::nanoarrow_allocate_schema()
   nanoarrow::nanoarrow_pointer_export(
@@ -151,10 +174,10 @@ export_vector <- function(x, column, call, schema = NULL) {
   )
   nanoarrow::nanoarrow_pointer_export(array, array_out)
   core(
-    "from_r:imported",
+    target,
     nanoarrow::nanoarrow_pointer_addr_chr(array_out),
     nanoarrow::nanoarrow_pointer_addr_chr(schema_out),
-    column,
+    ...,
     .call = call
   )
 }

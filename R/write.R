@@ -100,7 +100,7 @@ layout_options <- function(frame) {
     path = checked("path", check_string),
     record_type = checked("record_type", check_choice),
     compression = checked("compression", check_string, allow_null = TRUE),
-    partition_by = checked("partition_by", check_character, allow_null = TRUE),
+    partition_by = checked("partition_by", check_column_names),
     max_records_per_file = checked("max_records_per_file", check_count),
     doubles = checked("doubles", as_doubles),
     vectors = checked("vectors", check_choice)

@@ -8,7 +8,7 @@ folders <- setNames(args[2:5], c("clicks", "embeddings", "images", "mixed"))
 layouts <- c(clicks = args[[6]], mixed = args[[7]])
 jars <- args[-(1:7)]
 keys <- c(clicks = "int_13", embeddings = "id", images = "label", mixed = "id")
-warm_runs <- as.integer(Sys.getenv("BENCH_RUNS", "2"))
+warm_runs <- as.integer(Sys.getenv("BENCH_RUNS", "3"))
 connector <- "com.linkedin.spark.datasources.tfrecord.DefaultSource"
 
 clear <- function() unlink(out, recursive = TRUE)
@@ -19,7 +19,7 @@ compare <- function(label, peer_name, ours, peer, target,
     before()
     system.time(job())[["elapsed"]]
   }, numeric(1)))
-  warm <- apply(times[, -1, drop = FALSE], 1, min)
+  warm <- apply(times[, -1, drop = FALSE], 1, stats::median)
   cat(sprintf(
     "| R: %s | %s | %.3g, %.3g | %.3g, %.3g | %.2fx | %s |\n",
     label, peer_name, times[1, 1], times[2, 1], warm[1], warm[2],

@@ -1,6 +1,7 @@
 """Where the peers come from. None is in the project's environment."""
 
 import os
+import shutil
 import subprocess
 import sys
 from functools import cache
@@ -42,6 +43,18 @@ def own_python(name, version, packages):
             subprocess.run(["uv", *arguments], check=True, timeout=900)
         (folder / "complete").touch()
     return folder / "bin" / "python"
+
+
+def r_with_parquet():
+    """Return an R that has arrow and nanoparquet."""
+    folder = CACHE / "r-parquet"
+    if not (folder / "complete").exists():
+        conda = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))))
+        create = [conda, "create", "--quiet", "--yes", "--prefix", folder, "--override-channels"]
+        packages = ["r-base=4.4", "r-arrow", "r-nanoparquet", "r-bit64"]
+        subprocess.run([*create, "--channel", "conda-forge", *packages], check=True, timeout=900)
+        (folder / "complete").touch()
+    return folder / "bin" / "R"
 
 
 def connector_setting():

@@ -15,6 +15,7 @@ USUAL = [
     "cold_start",
     "spark_read",
     "spark_pruning",
+    "slow_s3",
     "from_r",
     "worker_memory",
     "training",
@@ -30,7 +31,14 @@ USUAL = [
     "floors",
 ]
 # These print tables of their own.
-UNUSUAL = ["many_writes", "shape_jobs", "shape_jobs_from_r", "shape_commands", "shape_growth"]
+UNUSUAL = [
+    "many_writes",
+    "r_tables_from_r",
+    "shape_jobs",
+    "shape_jobs_from_r",
+    "shape_commands",
+    "shape_growth",
+]
 SUITES = USUAL + UNUSUAL
 TIME_LIMIT_SECONDS = 3600
 
@@ -47,7 +55,7 @@ def command(suite):
     if suite.endswith("_from_r"):
         return ["Rscript", HERE / f"{suite}.R", HERE, *connector_jars()]
     if suite == "beam_read":
-        return [HERE.parent / "tools" / "with-pypi", "latest", "python", HERE / f"{suite}.py"]
+        return [HERE.parent / "tools" / "with-pypi", "beam", "python", HERE / f"{suite}.py"]
     if suite != "from_r":
         return [sys.executable, HERE / f"{suite}.py"]
     from spark_pruning import records

@@ -4,12 +4,13 @@ import os
 import shutil
 import time
 from pathlib import Path
+from statistics import median
 
 import platformdirs
 
 CACHE = platformdirs.user_cache_path("sparktfrecord") / "bench"
 SCALE = float(os.environ.get("BENCH_SCALE", "1"))
-WARM_RUNS = int(os.environ.get("BENCH_RUNS", "2"))
+WARM_RUNS = int(os.environ.get("BENCH_RUNS", "3"))
 COLUMNS = ("Job", "Peer", "First run: ours, peer (s)", "Warm: ours, peer (s)", "Ratio", "Target")
 
 
@@ -23,10 +24,10 @@ def seconds(job, before=lambda: None):
 
 
 def race(ours, peer, before=lambda: None, runs=WARM_RUNS):
-    """Return each side's first time, and its best warm one. With no peer, time ours alone."""
+    """Return each side's first time, and its median warm one. With no peer, time ours alone."""
     sides = [ours] if peer is None else [ours, peer]
     first, *rest = [[seconds(side, before) for side in sides] for _ in range(1 + runs)]
-    return first, [min(times) for times in zip(*rest, strict=True)]
+    return first, [median(times) for times in zip(*rest, strict=True)]
 
 
 def compare(label, peer_name, ours, peer, target="", before=lambda: None, runs=WARM_RUNS):

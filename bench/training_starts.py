@@ -1,30 +1,13 @@
 """Shuffled training input that starts late, or from a cold disk, or from a slow bucket."""
 
 import os
-import socket
-import subprocess
-import sys
-import time
 
-from pyarrow import fs
-
+from slow_s3 import slow_server
 from sparktfrecord import read_tfrecord, tfrecord_batches, write_tfrecord
 from timing import compare
 from training import epoch, records_folder
 
 BATCH_SIZE = 1024
-SLOW_S3 = """
-import logging, sys, time
-from moto.server import DomainDispatcherApplication, create_backend_app
-from werkzeug.serving import run_simple
-
-def delayed(*request, app=DomainDispatcherApplication(create_backend_app)):
-    time.sleep(0.02)
-    return app(*request)
-
-logging.disable()
-run_simple("127.0.0.1", int(sys.argv[1]), delayed, threaded=True)
-"""
 
 
 def resuming(folder):
@@ -49,25 +32,12 @@ def from_cold_disk(folder):
 
 
 def from_slow_bucket(folder):
-    os.environ |= {"AWS_EC2_METADATA_DISABLED": "true", "AWS_DEFAULT_REGION": "us-east-1"}
-    os.environ |= dict.fromkeys(["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"], "bench")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    with subprocess.Popen([sys.executable, "-c", SLOW_S3, str(port)]) as server:
-        try:
-            while socket.socket().connect_ex(("127.0.0.1", port)):
-                assert server.poll() is None
-                time.sleep(0.1)
-            endpoint = f"http://127.0.0.1:{port}"
-            fs.S3FileSystem(endpoint_override=endpoint, allow_bucket_creation=True).create_dir(
-                "bench"
-            )
-            path = f"s3://bench/clicks?endpoint_override={endpoint}"
-            write_tfrecord(read_tfrecord(folder, n_max=400_000), path, max_records_per_file=50_000)
-            job = epoch(tfrecord_batches(path, BATCH_SIZE, shuffle=True))
-            compare("A shuffled epoch of 400,000 clicks, S3 with 20 ms of delay", "", job, None)
-        finally:
-            server.terminate()
+    with slow_server() as (server, _):
+        os.environ |= server.environment
+        path = server.new_path()
+        write_tfrecord(read_tfrecord(folder, n_max=400_000), path, max_records_per_file=50_000)
+        job = epoch(tfrecord_batches(path, BATCH_SIZE, shuffle=True))
+        compare("A shuffled epoch of 400,000 clicks, S3 with 20 ms of delay", "", job, None)
 
 
 if __name__ == "__main__":

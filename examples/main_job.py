@@ -22,7 +22,7 @@ with tempfile.TemporaryDirectory() as path:
     model.compile(
         keras.optimizers.Adam(0.01), "sparse_categorical_crossentropy", metrics=["accuracy"]
     )
-    model.fit(batches, epochs=5, shuffle=False, verbose=0)
+    model.fit(batches, epochs=5, verbose=0)
     accuracy = model.evaluate(batches, verbose=0)[1]
 
 assert accuracy >= 0.9

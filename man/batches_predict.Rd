@@ -5,7 +5,15 @@
 \alias{batches_rows}
 \title{The rows behind batches, and predictions beside them}
 \usage{
-batches_predict(batches, model, ..., columns = NULL, prefix = "")
+batches_predict(
+  batches,
+  model,
+  ...,
+  columns = NULL,
+  inputs = NULL,
+  op_libraries = NULL,
+  prefix = ""
+)
 
 batches_rows(batches, x = NULL, ..., columns = NULL)
 }
@@ -19,6 +27,13 @@ batches' plan.}
 
 \item{columns}{The names of the columns to give. By default, all that the
 batches' files have.}
+
+\item{inputs}{Which of the plan's tensors fill which of the model's inputs,
+if their names do not tell: a list of names, named by inputs.}
+
+\item{op_libraries}{The Python modules or shared libraries that the model's
+custom operations need, such as \code{"tensorflow_text"}. Executors must have
+them too.}
 
 \item{prefix}{Put this before the names of the new columns.}
 

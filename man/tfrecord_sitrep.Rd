@@ -11,11 +11,13 @@ tfrecord_sitrep(sc = NULL)
 }
 \value{
 A tibble of class \code{tfrecord_sitrep}, with each check's \code{name}, what
-was \code{found}, and a \code{remedy} that is empty if all is well.
+was \code{found}, a \code{remedy} that is empty if all is well, and whether it is
+\code{optional}, because only some uses need it.
 }
 \description{
 Checks Java, Spark, Python and its libraries, and the pairing of sparklyr and
-dbplyr, and says how to mend each problem.
+dbplyr, and says how to mend each problem. With no connection, it checks the
+Spark that \code{sparklyr::spark_connect("local")} would start.
 }
 \examples{
 \dontshow{if (identical(Sys.getenv("NOT_CRAN"), "true")) withAutoprint(\{ # examplesIf}

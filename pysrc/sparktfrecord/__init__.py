@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from sparktfrecord.predict.export import export_model
     from sparktfrecord.sitrep import tfrecord_sitrep
     from sparktfrecord.spark.batches import spark_batches
+    from sparktfrecord.spark.packing import pack_environment
     from sparktfrecord.spark.pipelines import TFPredictor
     from sparktfrecord.spark.predict import spark_tf_predict
     from sparktfrecord.spark.read import spark_read_tfrecord
@@ -37,6 +38,7 @@ _MODULES = {
     "batches_rows": "batch_rows",
     "export_model": "predict.export",
     "keras_inputs": "training.keras_inputs",
+    "pack_environment": "spark.packing",
     "parquet_batches": "training.batches",
     "read_tfrecord": "local.read",
     "spark_batches": "spark.batches",
@@ -64,6 +66,7 @@ __all__ = [
     "batches_rows",
     "export_model",
     "keras_inputs",
+    "pack_environment",
     "parquet_batches",
     "read_tfrecord",
     "spark_batches",
@@ -86,7 +89,8 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    if _MODULES[name].startswith("spark."):
+    # Packing comes before connecting, when R may have no pyspark yet.
+    if _MODULES[name].startswith("spark.") and name != "pack_environment":
         import_extra("pyspark", "spark")
     if _MODULES[name] == "training.dataset":
         import_extra("tensorflow", "tensorflow")

@@ -17,14 +17,16 @@ def choice(
     known = {option.lower(): option for option in choices} | dict(aliases or {})
     if isinstance(value, str) and value.lower() in known:
         return known[value.lower()]
-    raise ArgumentError(f"`{name}` must be one of {quoted(choices)}, not {value!r}.")
+    raise ArgumentError(f"`{name}` must be one of {quoted(choices)}, not {as_given(value)}.")
 
 
 def count(name: str, value: Any, minimum: int = 1) -> int:
     """Return a whole number. R sends its numbers as floats."""
     is_whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
     if not is_whole or isinstance(value, bool) or value < minimum:
-        raise ArgumentError(f"`{name}` must be a whole number, {minimum} or more, not {value!r}.")
+        raise ArgumentError(
+            f"`{name}` must be a whole number, {minimum} or more, not {as_given(value)}."
+        )
     return int(value)
 
 
@@ -36,7 +38,7 @@ def names(name: str, value: str | Iterable[str] | None) -> tuple[str, ...]:
         tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
     )
     if not all(isinstance(item, str) for item in listed) or len(set(listed)) < len(listed):
-        raise ArgumentError(f"`{name}` must be distinct column names, not {value!r}.")
+        raise ArgumentError(f"`{name}` must be distinct column names, not {as_given(value)}.")
     return listed
 
 
@@ -67,6 +69,20 @@ def match_name(wanted: str, available: Iterable[str]) -> str | None:
         return wanted
     alike = [name for name in available if plain(name) == plain(wanted)]
     return alike[0] if len(alike) == 1 else None
+
+
+def as_given(value: Any) -> str:
+    """Show a value in a message so that it reads the same to users of Python and of R."""
+    if isinstance(value, str):
+        return f'"{value}"'
+    if value is None or isinstance(value, bool):
+        # R respells these where they stand in backticks.
+        return f"`{value}`"
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
+        return str(int(value))
+    if isinstance(value, list | tuple) and value:
+        return f"a list of {', '.join(map(as_given, value))}"
+    return repr(value)
 
 
 def quoted(items: Sequence[str], most: int = 12) -> str:

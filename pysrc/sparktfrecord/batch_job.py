@@ -73,6 +73,7 @@ def batch_predict(
     framework: str = "tensorflow",
     master: Any = None,
     progress: bool | None = None,
+    filesystem: Any = None,
 ) -> Summary:
     """Score files with a model, and write the results to files.
 
@@ -96,6 +97,8 @@ def batch_predict(
         framework: Only "tensorflow".
         master: A Spark master's URL, or a session, to run on. By default, this process.
         progress: Show a bar for a long job. By default, on a terminal only.
+        filesystem: A pyarrow or fsspec file system that the inputs, the model and the results
+            are on. Start a path with "file:" for one that is on this machine instead.
 
     The other arguments are those of `spark_tf_predict()`.
     """
@@ -108,17 +111,22 @@ def batch_predict(
         place = (
             _InProcess(progress) if master is None else _on_spark(master, num_gpus, progress, stack)
         )
-        resolver = place.resolver
+        resolver = place.resolver.on(filesystem)
         model = prepare_model(model_dir, tags, signature_name, resolver, op_libraries)
-        matching = Matching(model, plan, inputs, resolver)
-        reading = Reading(schema, filter=filter, split=split, resolver=resolver)
+        matching = Matching(model, plan, inputs, place.resolver)
+        reading = Reading(
+            schema, filter=filter, split=split, filesystem=filesystem, resolver=place.resolver
+        )
         listing = input_listing(split_patterns(input_file_patterns), input_file_format, reading)
         given = open_input(listing, reading, matching, keys)
         scorer = matching.scorer(given.schema, batch_size, result_format in (PARQUET, TFRECORD))
         if result_format == TFRECORD:
             _refuse_rounded_keys(given)
         if clashes := [key for key in given.keys if key in scorer.schema.names]:
-            raise SchemaError(f"The model has an output named as the key {quoted(clashes)} is.")
+            raise SchemaError(
+                f"The key {quoted(clashes)} has the same name as an output of the model. "
+                "Leave it out of `key_columns`, or rename one of them."
+            )
         stored = set(given.source.schema.names)
         columns = dict.fromkeys(
             [*given.keys.values(), *(name for name in scorer.columns if name in stored)]
@@ -138,7 +146,10 @@ def batch_predict(
             for output in (results, errors)
             for file in {split.location for split in source.splits}
         ):
-            raise ArgumentError("Inputs, results and errors would share files. Change a prefix.")
+            raise ArgumentError(
+                "Inputs, results and errors would share files. Change `output_result_prefix` "
+                "or `output_error_prefix`."
+            )
         with results, errors:
             scoring = Scoring(
                 source,
@@ -224,7 +235,10 @@ class _InProcess(Workers):
             else 0
         )
         if found < gpus:
-            raise ArgumentError(f"`num_gpus` is {gpus}, but TensorFlow finds {found} GPUs here.")
+            raise ArgumentError(
+                f"`num_gpus` is {gpus}, but TensorFlow finds {found} GPUs here. Lower "
+                "it, or install TensorFlow's GPU build."
+            )
         runner = Runner(str(model.folder), model.signature, gpu_count=gpus)
         with progress_bar("Scoring", "records", None, self._progress) as bar:
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 from sparktfrecord.arguments import names, quoted
 from sparktfrecord.errors import ArgumentError, SchemaError
 from sparktfrecord.files.uris import Resolver
+from sparktfrecord.predict.binding import Inputs
 from sparktfrecord.predict.matching import Matching
 from sparktfrecord.predict.model import prepare_model
 from sparktfrecord.predict.runtime import Runner
@@ -42,7 +43,13 @@ def batches_rows(batches: Any, x: Any = None, *, columns: str | Iterable[str] | 
 
 
 def batches_predict(
-    batches: Any, model: Any, *, columns: str | Iterable[str] | None = None, prefix: str = ""
+    batches: Any,
+    model: Any,
+    *,
+    columns: str | Iterable[str] | None = None,
+    inputs: Inputs = None,
+    op_libraries: str | Iterable[str] | None = None,
+    prefix: str = "",
 ) -> pa.Table:
     """Score the rows of batches with their plan, and give each prediction beside its row.
 
@@ -52,14 +59,16 @@ def batches_predict(
         batches: Training, validation or test batches.
         model: Any model that `spark_tf_predict()` takes.
         columns: The columns to give beside the predictions. By default, all that the files have.
+        inputs: Which of the plan's tensors fill which input, if their names do not tell.
+        op_libraries: As for `spark_tf_predict()`.
         prefix: Put this before the names of the new columns.
     """
     loader, resolver = _loader(batches), Resolver()
     data = loader.side.data
     shown = list(data.schema.names if columns is None else names("columns", columns))
     source = data.select(list(dict.fromkeys(shown + loader.source.schema.names)))
-    prepared = prepare_model(model, "serve", None, resolver)
-    scorer = Matching(prepared, loader.plan, None, resolver).scorer(source.schema, None)
+    prepared = prepare_model(model, "serve", None, resolver, op_libraries)
+    scorer = Matching(prepared, loader.plan, inputs, resolver).scorer(source.schema, None)
     added = [prefix + name for name in scorer.schema.names]
     if clashes := [name for name in added if name in shown]:
         raise SchemaError(f"The data already has {quoted(clashes)}. Give a `prefix`.")
@@ -88,7 +97,13 @@ def _table(batches: list[pa.RecordBatch], source: Source) -> pa.Table:
 
 def _loader(batches: Any) -> Loader:
     if not isinstance(loader := getattr(batches, "_loader", None), Loader):
-        is_pair = isinstance(batches, tuple | list | Mapping)
-        given = "both sides of a split. Choose one" if is_pair else type(batches).__name__
-        raise ArgumentError(f"`batches` must come straight from a batch function, and is {given}.")
+        if isinstance(batches, tuple | list | Mapping):
+            raise ArgumentError(
+                "`batches` seems to hold both sides of a split. Give the training batches or the "
+                "validation batches."
+            )
+        raise ArgumentError(
+            f"`batches` must come straight from a batch function, not be {type(batches).__name__}. "
+            "If they were mapped or prefetched, give the original."
+        )
     return loader

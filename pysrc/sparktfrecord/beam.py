@@ -19,11 +19,12 @@ from sparktfrecord.files.uris import PathLike, Paths, Resolver
 from sparktfrecord.schema.profile import Description
 from sparktfrecord.schema.spark_types import nearest_spark_type
 from sparktfrecord.schema.types import unsupported
+from sparktfrecord.sources.dicts import column_to_arrow
 from sparktfrecord.sources.opening import Reading, open_files
 from sparktfrecord.sources.source import Source
 from sparktfrecord.tfrecord.staging import Staged
 from sparktfrecord.tfrecord.write import Write
-from sparktfrecord.tfrecord.write_options import Doubles, WriteOptions, write_options
+from sparktfrecord.tfrecord.write_options import ERROR, IGNORE, Doubles, write_options
 
 import_extra("apache_beam", "beam")
 
@@ -33,6 +34,8 @@ from apache_beam.utils.timestamp import Timestamp  # noqa: E402
 
 _TASK_BYTES = 64 << 20
 _ROWS_AT_ONCE = 4096
+# The type of a field that Beam calls Any, until its values have been seen.
+_UNKNOWN = pa.null()
 _PYTHON_TYPES = {
     pa.bool_(): bool,
     pa.int8(): np.int8,
@@ -66,10 +69,12 @@ class ReadExamples(beam.PTransform):
         filter: Any = None,
         split: str | Iterable[str] | None = None,
         on_error: str = "stop",
+        filesystem: Any = None,
     ) -> None:
         super().__init__()
         self._source = open_files(
-            path, Reading(schema, record_type, columns, on_error, filter, split)
+            path,
+            Reading(schema, record_type, columns, on_error, filter, split, filesystem=filesystem),
         )
         self._tasks = self._source.tasks(1, _TASK_BYTES)
 
@@ -88,7 +93,8 @@ class ReadExamples(beam.PTransform):
 class WriteExamples(beam.PTransform):
     """Write a schema-aware PCollection as a folder of up to `num_shards` TFRecord shards.
 
-    The other arguments are those of `write_tfrecord()`.
+    The other arguments are those of `write_tfrecord()`. A field whose type Beam does not know,
+    such as a DataFrame's mean of integers with nulls, takes the type of its values.
     """
 
     def __init__(
@@ -102,9 +108,11 @@ class WriteExamples(beam.PTransform):
         partition_by: str | Iterable[str] | None = None,
         max_records_per_file: int | None = None,
         doubles: Doubles = "check",
+        filesystem: Any = None,
     ) -> None:
         super().__init__()
-        self._target, self._num_shards = Resolver().one(path), count("num_shards", num_shards)
+        self._target = Resolver().on(filesystem).one(path, for_writing=True)
+        self._num_shards = count("num_shards", num_shards)
         self._options: dict[str, Any] = {
             "record_type": record_type,
             "mode": mode,
@@ -122,20 +130,37 @@ class WriteExamples(beam.PTransform):
             raise SchemaError(
                 "The PCollection has no schema. Make its elements beam.Row or NamedTuple values."
             ) from None
-        schema = pa.schema([(field.name, _arrow_type(field.type, field.name)) for field in fields])
-        options = write_options(schema, **self._options)
-        if not Write(self._target, options).is_wanted():
+        schema = pa.schema([(field.name, _column_type(field)) for field in fields])
+        if not self._is_wanted(schema):
             return rows.pipeline | beam.Create([])
-        begun = rows.pipeline | beam.Create([None]) | beam.Map(_begin, self._target, options)
-        write = beam.pvalue.AsSingleton(begun)
-        staged = (
+        batches = (
             rows
             | beam.BatchElements(_ROWS_AT_ONCE, _ROWS_AT_ONCE)
             | beam.Map(_keyed_batch, schema, self._num_shards)
+        )
+        if _UNKNOWN in schema.types:
+            schemas_found = batches | beam.MapTuple(lambda _, batch: batch.schema)
+            settled = schemas_found | beam.CombineGlobally(_common_schema, schema)
+        else:
+            settled = rows.pipeline | beam.Create([schema])
+        begun = settled | beam.Map(_begin, self._target, self._options)
+        staged = (
+            batches
             | beam.GroupByKey()
-            | beam.Map(_stage, write)
+            | beam.Map(_stage, beam.pvalue.AsSingleton(begun), beam.pvalue.AsSingleton(settled))
         )
         return begun | beam.Map(_publish, beam.pvalue.AsList(staged))
+
+    def _is_wanted(self, schema: pa.Schema) -> bool:
+        """Refuse now whatever can be refused before the types of all the fields are known."""
+        if _UNKNOWN not in schema.types:
+            return Write(self._target, write_options(schema, **self._options)).is_wanted()
+        as_text = pa.schema(
+            field.with_type(pa.string()) if field.type == _UNKNOWN else field for field in schema
+        )
+        options = write_options(as_text, **self._options)
+        # The other modes compare types with those in the folder, so they wait for the real ones.
+        return options.mode not in (ERROR, IGNORE) or Write(self._target, options).is_wanted()
 
 
 def _field_name(name: str) -> str:
@@ -150,7 +175,8 @@ def _row_schema(fields: Iterable[pa.Field], description: Description | None = No
         is_complete = description and description.records and description.is_complete(field.name)
         if _field_name(field.name) in hints:
             raise SchemaError(
-                f'Two columns would be the field "{_field_name(field.name)}". Choose one.'
+                f'Two columns would both be the field "{_field_name(field.name)}". '
+                "Leave one out with `columns`."
             )
         hints[_field_name(field.name)] = hint if is_complete else Optional[hint]  # noqa: UP045
     return schemas.named_fields_to_schema(hints)
@@ -202,6 +228,11 @@ def _values(array: pa.Array) -> list[Any]:
     return values
 
 
+def _column_type(field: Any) -> pa.DataType:
+    is_unknown = field.type.logical_type.urn == schemas.PYTHON_ANY_URN
+    return _UNKNOWN if is_unknown else _arrow_type(field.type, field.name)
+
+
 def _arrow_type(field_type: Any, column: str) -> pa.DataType:
     match field_type.WhichOneof("type_info"):
         case "array_type" | "iterable_type" as kind:
@@ -236,10 +267,33 @@ def _plain(value: Any, data_type: pa.DataType) -> Any:
     return value.micros if isinstance(value, Timestamp) else value
 
 
+def _untyped(value: Any) -> Any:
+    """Respell Beam's own kinds of value, so that Arrow finds the right type for them."""
+    if isinstance(value, Timestamp):
+        return value.to_utc_datetime(has_tz=True)
+    if hasattr(value, "_asdict"):
+        value = value._asdict()
+    if isinstance(value, Mapping):
+        return {key: _untyped(item) for key, item in value.items()}
+    return list(map(_untyped, value)) if isinstance(value, list | tuple) else value
+
+
+def _common_schema(found: Iterable[pa.Schema], declared: pa.Schema) -> pa.Schema:
+    try:
+        return pa.unify_schemas([declared, *found], promote_options="permissive")
+    except pa.ArrowException as error:
+        raise SchemaError(
+            f"The rows do not agree on a type: {error}. Convert the values to one type."
+        ) from None
+
+
 def _keyed_batch(rows: list[Any], schema: pa.Schema, shards: int) -> tuple[int, pa.RecordBatch]:
     arrays = []
     for field in schema:
         values = [getattr(row, field.name) for row in rows]
+        if field.type == _UNKNOWN:
+            arrays.append(column_to_arrow(field.name, list(map(_untyped, values))))
+            continue
         if pa.types.is_nested(field.type) or pa.types.is_timestamp(field.type):
             values = [_plain(value, field.type) for value in values]
         # Arrow would take 1.5 for the integer 1, unless it finds the type itself first.
@@ -247,18 +301,18 @@ def _keyed_batch(rows: list[Any], schema: pa.Schema, shards: int) -> tuple[int, 
         arrays.append(
             pa.array(values).cast(field.type) if is_integer else pa.array(values, field.type)
         )
-    return random.randrange(shards), pa.record_batch(arrays, schema=schema)
+    return random.randrange(shards), pa.record_batch(arrays, names=schema.names)
 
 
-def _begin(_: None, target: Any, options: WriteOptions) -> Write:
-    write = Write(target, options)
+def _begin(schema: pa.Schema, target: Any, options: dict[str, Any]) -> Write:
+    write = Write(target, write_options(schema, **options))
     write.is_wanted()
     write.transaction.begin()
     return write
 
 
-def _stage(shard: tuple[int, Iterable[pa.RecordBatch]], write: Write) -> Staged:
-    return write.stage(shard[1])
+def _stage(shard: tuple[int, Iterable[pa.RecordBatch]], write: Write, schema: pa.Schema) -> Staged:
+    return write.stage(one if one.schema == schema else one.cast(schema) for one in shard[1])
 
 
 def _publish(write: Write, tasks: list[Staged]) -> str:

@@ -248,6 +248,22 @@ def convert(
     typer.echo(json.dumps({"rows": rows}) if as_json else f"Wrote {rows:,} rows")
 
 
+@command
+def pack_environment(
+    path: Annotated[str, typer.Argument(help="A local .tar.gz file.")],
+    master: Annotated[str, option(help="The Spark master; yarn by default.")] = "yarn",
+    include: Annotated[str | None, option(help="More modules, with commas between.")] = None,
+    exclude: Annotated[str | None, option(help="Libraries to leave out: tensorflow,...")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Pack this Python for Spark's executors, and print the settings that use the archive."""
+    settings = sparktfrecord.pack_environment(
+        path, master, include=comma_separated(include), exclude=comma_separated(exclude)
+    )
+    lines = "\n".join(f"{name}={value}" for name, value in settings.items())
+    typer.echo(json.dumps(settings) if as_json else lines)
+
+
 def flag(name: str, *others: str, help: str, **settings: Any) -> Any:
     """An option under Kubeflow's spellings, and ours."""
     spellings = dict.fromkeys([f"--{name.replace('_', '-')}", f"--{name}", *others])

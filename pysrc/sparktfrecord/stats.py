@@ -33,6 +33,7 @@ def tfrecord_stats(
     schema: Any = None,
     on_error: str = "stop",
     progress: bool | None = None,
+    filesystem: Any = None,
 ) -> Stats:
     """Sum up each feature of a data set, in one pass and in bounded memory.
 
@@ -47,15 +48,23 @@ def tfrecord_stats(
         columns: The columns to look at. By default, all.
         compare_to: An earlier result, or anything that `x` can be. The table then has each
             feature's `drift` from it, from 0 to 1.
-        filter, split, schema, on_error: As in `read_tfrecord()`, for `compare_to` too. Only
-            `filter` applies to a table that is not in files.
+        filter, split, schema, on_error, filesystem: As in `read_tfrecord()`, for `compare_to` too.
+            Only `filter` applies to a table that is not in files.
         progress: Show a bar for a long job. By default, on a terminal only.
 
     Returns:
         An object that prints as a report, with `rows`, and a `table` with a row for each feature.
     """
     reading = (
-        Reading(schema, None, names("columns", columns) or None, on_error, filter, split),
+        Reading(
+            schema,
+            None,
+            names("columns", columns) or None,
+            on_error,
+            filter,
+            split,
+            filesystem=filesystem,
+        ),
         progress,
     )
     target = None if file is None else Resolver().one(file)

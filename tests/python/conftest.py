@@ -9,14 +9,21 @@ import pytest
 import sparktfrecord  # noqa: F401 (before TensorFlow)
 from servers import loopback_server
 
-# Set before any S3 client exists, so that none asks the cloud's metadata address.
+# Set before any client exists, so that none asks a cloud's metadata address.
 os.environ |= {
     "AWS_EC2_METADATA_DISABLED": "true",
+    "GCE_METADATA_HOST": "127.0.0.1:9",
+    "GCE_METADATA_IP": "127.0.0.1:9",
+    "NO_GCE_CHECK": "true",
+    "AZURE_POD_IDENTITY_AUTHORITY_HOST": "http://127.0.0.1:9",
+    "AZURE_TOKEN_CREDENTIALS": "EnvironmentCredential",
     "AWS_ACCESS_KEY_ID": "environment-key",
     "AWS_SECRET_ACCESS_KEY": "environment-secret",
     "AWS_DEFAULT_REGION": "us-east-1",
     "SPARK_LOCAL_IP": "127.0.0.1",
     "SPARK_SCALA_VERSION": "2.13",
+    # Tests' jobs are too short to repay Java's optimizing compiler.
+    "SPARK_SUBMIT_OPTS": "-XX:+UseSerialGC -XX:TieredStopAtLevel=1",
 }
 
 ROOT = Path(__file__).resolve().parents[2]

@@ -38,13 +38,13 @@ def disown(folder):
 
 def payloads(path, compression=None):
     """Every record under a path, read and checksummed by TensorFlow."""
-    return [
-        record
-        for file in shards(path)
-        for record in tf.data.TFRecordDataset(
-            str(file), _compression(file) if compression is None else compression
-        ).as_numpy_iterator()
-    ]
+    found = []
+    for file in shards(path):
+        kind = _compression(file) if compression is None else compression
+        # In batches, since each step of a dataset takes a fraction of a millisecond.
+        for batch in tf.data.TFRecordDataset(str(file), kind).batch(4096).as_numpy_iterator():
+            found += batch.tolist()
+    return found
 
 
 def _compression(file):

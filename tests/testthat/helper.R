@@ -29,7 +29,14 @@ shared <- new.env()
 test_connection <- function() {
   skip_without_spark()
   if (is.null(shared$sc)) {
-    shared$sc <- withr::with_dir(tempdir(), sparklyr::spark_connect("local[2]"))
+    # On sparklyr's usual port, other sessions would register with this JVM,
+    # which ends if one of them is killed while they talk.
+    config <- sparklyr::spark_config()
+    config$sparklyr.gateway.port <- 8870
+    shared$sc <- withr::with_dir(
+      tempdir(),
+      sparklyr::spark_connect("local[2]", config = config)
+    )
     ending <- testthat::teardown_env()
     withr::defer(sparklyr::spark_disconnect(shared$sc), ending)
   }
@@ -49,15 +56,23 @@ round_trip <- function(x, ...) {
 }
 
 # Runs a function in an R process of its own, which must end by itself.
-in_new_session <- function(func, ...) {
+# `.output` can name a file for all that the process prints.
+in_new_session <- function(func, ..., .output = NULL) {
   # callr loses an error that is a Python object, so pass on its text.
-  run <- function(func, args) {
+  run <- function(func, args, wait) {
+    # Some tests connect before they load the package, and so lack its wait.
+    options(sparklyr.connect.aftersubmit = function() {
+      Sys.sleep(0.1)
+      lapply(list.files(tempdir(), "_spark[.]log$", full.names = TRUE), wait)
+    })
     tryCatch(do.call(func, args), error = \(cnd) stop(conditionMessage(cnd)))
   }
-  environment(func) <- globalenv()
+  wait <- utils::removeSource(sparktfrecord:::wait_for_gateway)
+  environment(func) <- environment(wait) <- globalenv()
   callr::r(
-    run, list(func, list(...)),
-    wd = withr::local_tempdir(), timeout = 240
+    run, list(func, list(...), wait),
+    wd = withr::local_tempdir(), timeout = 240,
+    stdout = .output, stderr = if (!is.null(.output)) "2>&1"
   )
 }
 

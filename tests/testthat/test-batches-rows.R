@@ -75,3 +75,17 @@ test_that("held-out rows can be had on Spark, and with their predictions", {
   expect_equal(sort(scored$prediction), sort(held_out$hp))
   expect_equal(scored$prediction, scored$hp)
 })
+
+test_that("`inputs` says which tensors fill a model's one input", {
+  skip_without_python("tensorflow")
+  path <- local_path()
+  write_tfrecord(mtcars, path)
+  batches <- tfrecord_batches(path, features = c(hp, cyl, gear))
+  keras <- reticulate::import("keras")
+  total <- keras$layers$Dense(1L, kernel_initializer = "ones")
+  model <- keras$Sequential(list(keras$Input(list(2L)), total))
+
+  expect_error(batches_predict(batches, model), "in order, in `inputs`")
+  scored <- batches_predict(batches, model, inputs = c(hp, gear))
+  expect_equal(scored$prediction, mtcars$hp + mtcars$gear)
+})

@@ -127,3 +127,14 @@ test_that("the cache of spark_batches() is its owner's alone", {
   expect_equal(format(file.mode(list.files(folder, full.names = TRUE))), "700")
   expect_length(batches, 1)
 })
+
+test_that("a misspelled option is named before its value is looked at", {
+  skip_without_python()
+  path <- local_path()
+  write_tfrecord(iris, path)
+  expect_snapshot(error = TRUE, {
+    tfrecord_batches(path, labels = Species)
+    tfrecord_batches(path, response = Species)
+    tfrecord_batches(path, 32, NULL, NULL, NULL, NULL, Species)
+  })
+})

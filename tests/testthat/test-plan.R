@@ -89,3 +89,15 @@ test_that("a model is scored with its plan, and refused without it", {
   )
   expect_equal(c(summary$results, summary$errors), c(2, 2))
 })
+
+test_that("a model of keras_inputs() takes odd names with no warning", {
+  skip_without_python("tensorflow")
+  path <- local_path()
+  write_tfrecord(tibble::tibble(`sepal length` = 0.5), path)
+  inputs <- keras_inputs(tfrecord_batches(path))
+  keras <- reticulate::import("keras")
+  printed <- reticulate::py_capture_output(
+    keras$Model(inputs, keras$layers$Dense(1L)(inputs[[1]]))
+  )
+  expect_no_match(printed, "must match the names")
+})

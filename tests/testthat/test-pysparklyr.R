@@ -2,8 +2,6 @@ test_that("a pysparklyr connection uses its own session", {
   skip_without_spark()
   skip_without_python("grpc_status")
   skip_if_not_installed("pysparklyr")
-  # Inherited, this would lead a TensorFlow from PyPI to that of conda.
-  withr::local_envvar(LD_LIBRARY_PATH = NA)
   port <- sample(20000:30000, 1)
   server <- callr::process$new(
     file.path(Sys.getenv("SPARK_HOME"), "bin", "spark-submit"),

@@ -71,3 +71,46 @@ test_that("the gateway is on loopback, needs its secret and ends with Spark", {
   expect_match(outcome$reply, "Authentication error")
   expect_length(outcome$closed, 0)
 })
+
+test_that("disconnecting lets go of the JVM, and prints nothing", {
+  skip_without_spark()
+  skip_without_python("psutil")
+  output <- withr::local_tempfile()
+  session <- function() {
+    library(sparktfrecord)
+    threads <- function() {
+      Sys.sleep(2)
+      running <- reticulate::import("threading")$enumerate()
+      sum(grepl("FinalizerWorker", lapply(running, \(x) class(x)[[1]])))
+    }
+    sc <- sparklyr::spark_connect("local[1]")
+    counts <- threads()
+    sparklyr::spark_disconnect(sc)
+    counts <- c(counts, threads())
+    hook <- getOption("sparklyr.connect.ondisconnect")
+
+    # A hook of the user's takes the place of ours. This one has the JVM end
+    # with a message from Python unread, which is otherwise rare.
+    end_unread <- function() {
+      jvm$suspend()
+      client$garbage_collect_object("dropped")
+      Sys.sleep(2)
+      jvm$kill()
+      Sys.sleep(0.5)
+    }
+    config <- list(sparklyr.connect.ondisconnect = end_unread)
+    sc <- sparklyr::spark_connect("local[1]", config = config)
+    gateway <- sc$state$sparktfrecord$python$`_gateway`
+    client <- gateway$`_gateway_client`
+    pid <- gateway$jvm$java$lang$ProcessHandle$current()$pid()
+    jvm <- reticulate::import("psutil")$Process(pid)
+    counts <- c(counts, threads())
+    sparklyr::spark_disconnect(sc)
+
+    sc <- sparklyr::spark_connect("local[1]")
+    list(counts = c(counts, threads()), hook = hook)
+  }
+  outcome <- in_new_session(session, .output = output)
+  expect_equal(readLines(output), character())
+  expect_equal(outcome, list(counts = c(1, 0, 1, 1), hook = NULL))
+})

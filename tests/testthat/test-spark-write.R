@@ -76,10 +76,10 @@ test_that("an overwrite follows the session's partitionOverwriteMode", {
   expect_equal(read_tfrecord(path)$x, c(1, 2, 31))
 })
 
-test_that("encryption that the session asks for is never dropped", {
+test_that("encryption that we cannot honour is never dropped", {
   sc <- test_connection()
   local_setting(sc, "fs.s3a.endpoint", "127.0.0.1:9")
-  local_setting(sc, "fs.s3a.encryption.algorithm", "SSE-KMS")
+  local_setting(sc, "fs.s3a.encryption.algorithm", "SSE-C")
   expect_error(
     spark_write_tfrecord(sparklyr::sdf_len(sc, 1), "s3a://bucket/data"),
     "fs.s3a.encryption.algorithm",

@@ -21,6 +21,22 @@ test_that("a data frame comes back with its types", {
   expect_identical(round_trip(x[0, 1:5]), x[0, 1:5])
 })
 
+test_that("columns of any kinds keep their places, through many small files", {
+  skip_without_python()
+  x <- tibble::tibble(
+    kind = factor(rep(c("b", "a"), 15)),
+    big = bit64::as.integer64(2^40) + 1:30,
+    count = 1:30,
+    tokens = as.list(1:30),
+    small = bit64::as.integer64(30:1),
+    text = as.character(1:30)
+  )
+  for (columns in list(1:6, 6:1, c(1, 4), 2, 3)) {
+    found <- round_trip(x[columns], max_records_per_file = 2)
+    expect_identical(found, x[columns])
+  }
+})
+
 test_that("bytes, matrices and other encodings keep their values", {
   skip_without_python()
   x <- data.frame(
@@ -135,7 +151,8 @@ test_that("partitions are replaced by a mode, or through their folder", {
 test_that("a URI that cannot be followed never becomes a local folder", {
   skip_without_python()
   withr::local_dir(withr::local_tempdir())
-  expect_error(write_tfrecord(iris, "dbfs:/x"), "is not supported")
+  expect_error(write_tfrecord(iris, "oss://bucket/x"), "is not supported")
+  expect_error(write_tfrecord(iris, "dbfs:/x"), "is not mounted")
   expect_error(write_tfrecord(iris, "s3:/bucket/x"), "names no bucket")
   expect_length(list.files(), 0)
 })

@@ -81,7 +81,7 @@ def exact_batches(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[pa.R
 
 
 def exact_groups(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[list[pa.RecordBatch]]:
-    """Like `exact_batches`, but leave each in pieces."""
+    """Group rows as `exact_batches` does, but leave each group in its pieces."""
     pieces: list[pa.RecordBatch] = []
     held = 0
     for batch in batches:

@@ -13,7 +13,7 @@ _NUMPY_TYPES: dict[pa.DataType, type] = {pa.binary(): np.object_} | {
 
 
 def numpy_type(data_type: pa.DataType) -> type:
-    """Arrow's own `to_pandas_dtype()` can need pandas."""
+    """Return the NumPy type for an Arrow type. Arrow's own `to_pandas_dtype()` can need pandas."""
     return _NUMPY_TYPES[data_type]
 
 

@@ -31,7 +31,7 @@ class Rounding:
     longest_move: float = 0.0
     least: float = math.inf
     greatest: float = -math.inf
-    # A whole number that moved: before, and after.
+    # One whole number that moved, as it was before and after.
     example: tuple[int, int] | None = None
 
     def add(self, other: "Rounding") -> None:
@@ -43,11 +43,13 @@ class Rounding:
 
     @property
     def changed_whole_number(self) -> tuple[int, int] | None:
-        """An example, if most of the values that moved are whole, as IDs and times are."""
+        """Return an example if most of the values that moved are whole, as IDs and times are."""
         return self.example if 2 * self.moved_whole > self.moved else None
 
 
-def narrow(values: pa.Array, name: str, rounding: Rounding | None) -> np.ndarray:
+def narrow(
+    values: pa.Array, name: str, rounding: Rounding | None, remedy: str = f"Use {_REMEDY}"
+) -> np.ndarray:
     """Return doubles or decimals as float32, with NaN for null. Given `rounding`, check them."""
     is_decimal = pa.types.is_decimal(values.type)
     widened = values.cast(pa.float64()) if is_decimal else values
@@ -66,7 +68,7 @@ def narrow(values: pa.Array, name: str, rounding: Rounding | None) -> np.ndarray
         culprit = doubles[np.isinf(floats) & np.isfinite(doubles)][0]
         raise DataLossError(
             f'Column "{name}" holds {culprit:g}, which would become infinite as a 32-bit '
-            'float. Use doubles = "exact" to keep it, or doubles = "round" to accept that.'
+            f"float. {remedy}"
         )
     if moved_whole and rounding.example is None:
         index = np.argmax(

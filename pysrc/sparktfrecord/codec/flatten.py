@@ -28,7 +28,7 @@ class Leaf:
     vector_size: Extent = None
 
     def row_starts(self) -> list[np.ndarray]:
-        """For each level of arrays, where each row starts among that level's items."""
+        """Return, for each level of arrays, where each row starts among that level's items."""
         return list(accumulate(self.offsets, lambda outer, inner: inner[outer]))
 
     def row_of(self, index: int) -> int:

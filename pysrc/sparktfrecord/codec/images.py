@@ -35,7 +35,7 @@ def decoded(content: np.ndarray, channels: int | None, dtype: str) -> np.ndarray
 
 
 def resize_into(image: np.ndarray, target: np.ndarray) -> None:
-    """Bilinear, as `tf.image.resize` is by default."""
+    """Resize by bilinear interpolation, as `tf.image.resize` does by default."""
     if image.shape == target.shape:
         target[:] = image
     else:

@@ -17,7 +17,8 @@ from sparktfrecord.schema.layout import Kind, check_feature_count
 
 NOT_AN_EXAMPLE = (
     "it is not a tf.train.Example or SequenceExample. "
-    'To read records of another type as they are, use record_type = "ByteArray".'
+    'To read records of another type as they are, use record_type = "ByteArray" in '
+    "read_tfrecord()."
 )
 _PROBLEMS = {
     MALFORMED: (NOT_AN_EXAMPLE, RecordError),
@@ -58,7 +59,7 @@ class Cells:
         return self.indices[int(np.argmax(self.cells[slot]["form"] & cell.KIND_BITS == kind))]
 
     def present(self, slot: int) -> np.ndarray | None:
-        """Which rows have the feature; None if all do."""
+        """Return which rows have the feature, or None if all do."""
         is_complete = self.tallies[slot][gather.PRESENT] == self.rows
         return None if is_complete else self.cells[slot]["form"] != 0
 
@@ -129,7 +130,7 @@ class Parser:
             status, row, found = parse.parse_records(
                 data, offsets, row, self._sections, table, self._scratch, cells, self._new_keys
             )
-            # What looks like a key in an unsound record is none.
+            # An unsound record can hold bytes that only look like a key.
             new_keys = self._new_keys[:found]
             if status not in (cell.DONE, cell.NEW_KEYS):
                 new_keys = new_keys[new_keys[:, 1] < offsets[row]]

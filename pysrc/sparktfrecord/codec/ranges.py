@@ -16,7 +16,7 @@ from sparktfrecord.schema.layout import BYTE_ARRAY, Feature, Kind, Layout
 # is None if it is unknown. With no values at all the list is empty.
 Range = list[Any]
 
-# Each costs a write some time, and each task's result some bytes.
+# Each column with a range slows a write, and adds to each task's result.
 _MAX_COLUMNS = 32
 # Past this many in one manifest, only the columns that tell shards apart best are kept.
 _MAX_RANGES = 1 << 17
@@ -92,7 +92,7 @@ def unpacked_ranges(packed: Sequence[bytes], layout: Layout) -> list[dict[str, R
 
 
 def _overlap(ranges: np.ndarray) -> float:
-    """The share of the shards that a typical shard's least value does not rule out."""
+    """Return the share of the shards that a typical shard's least value does not rule out."""
     if ranges["turns"].any():
         return 1.0
     least, greatest = np.sort(ranges["least"]), np.sort(ranges["greatest"])

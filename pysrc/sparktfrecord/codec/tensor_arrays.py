@@ -12,7 +12,7 @@ from sparktfrecord.schema.tensors import Shape
 
 
 def from_numpy(array: np.ndarray, from_pandas: bool | None = None) -> pa.Array:
-    """The first axis is the rows."""
+    """Make a column of tensors from an array whose first axis is the rows."""
     array = array.astype(array.dtype.newbyteorder("="), copy=False)
     return as_tensors(pa.array(array.ravel(), from_pandas=from_pandas), array.shape[1:], len(array))
 
@@ -28,7 +28,7 @@ def from_numpy_rows(rows: Sequence[np.ndarray | None]) -> pa.Array:
 def as_tensors(
     values: pa.Array, shape: Sequence[int], rows: int, present: np.ndarray | None = None
 ) -> pa.Array:
-    """`values` has those of the rows that are present."""
+    """Make a column of tensors. `values` has the values of only the rows that are present."""
     size, data_type = math.prod(shape), pa.fixed_shape_tensor(values.type, shape)
     if present is not None:
         is_there = np.repeat(present, size)

@@ -49,7 +49,7 @@ def as_int64(values: pa.Array, feature: Feature) -> pa.Array:
         return values.cast(feature.type).cast(pa.int64())
     except pa.ArrowInvalid as error:
         remedy = (
-            'Cast it to a string, or write it as TFRecord with unsigned = "bits".'
+            'Cast it to a string, or keep its bits with unsigned = "bits" in write_tfrecord().'
             if pa.types.is_integer(feature.type)
             else "Round dates to days and times to microseconds, or cast the column to integers."
         )

@@ -53,7 +53,8 @@ class Vectors:
             if 4 * offsets[-1] > MAX_RECORD_BYTES:
                 raise LimitError(
                     f'Made dense, a vector of column "{self._column}" would pass the limit of '
-                    f'{MAX_RECORD_BYTES:,} bytes for a record. Use vectors = "sparse".'
+                    f"{MAX_RECORD_BYTES:,} bytes for a record. Make it shorter, or write it "
+                    'with vectors = "sparse".'
                 )
             values = np.zeros(offsets[-1])
             values[np.repeat(offsets[:-1], self._lengths) + self._positions()] = self._values

@@ -29,6 +29,7 @@ from sparktfrecord.features.values import as_doubles
 from sparktfrecord.schema.layout import Column, Kind
 from sparktfrecord.schema.tensors import IMAGE
 
+_STACKING_REMEDY = "Use `normalize` on it, leave it out of `features`, or do not stack it."
 EXACT_IN_FLOAT32 = 1 << 24
 # Padding or one-hot rows may make this many values of a block that could be smaller.
 _MAX_MADE_VALUES = 1 << 23
@@ -123,7 +124,7 @@ class Columns:
             try:
                 values = shaped_values(Leaf(one_array(chunks), None, ()), alike[0])[0]
             except (TFRecordError, pa.ArrowException):
-                # One by one, so that an error names the right column.
+                # Convert the tensors one by one, so that an error names the right column.
                 parts += [self.values(tensor).flat for tensor in alike]
             else:
                 parts.append(_joined([values]))
@@ -242,7 +243,7 @@ def _wrong_size(tensor: Tensor, found: str) -> SchemaError:
     remedy = (
         "Check `shapes`."
         if tensor.is_reshaped
-        else "Filter such rows out, or make the plan with a length for this column in `pad`."
+        else "To pad or cut such rows, give this column a length in `pad` for the training batches."
     )
     return SchemaError(
         f'A row of "{tensor.name}" has {found} values, which do not make the shape '
@@ -321,7 +322,7 @@ def side_by_side(parts: list[np.ndarray]) -> np.ndarray:
 def as_float32(values: np.ndarray, name: str) -> np.ndarray:
     if values.dtype == np.float64:
         rounding = Rounding()
-        floats = narrow(pa.array(values), name, rounding)
+        floats = narrow(pa.array(values), name, rounding, _STACKING_REMEDY)
         if example := rounding.changed_whole_number:
             raise _changed_by_stacking(name, *example)
         return floats
@@ -337,5 +338,5 @@ def as_float32(values: np.ndarray, name: str) -> np.ndarray:
 def _changed_by_stacking(name: str, before: int, after: int) -> DataLossError:
     return DataLossError(
         f'Column "{name}" holds {before}, which would become {after} in a matrix of 32-bit '
-        "floats. Use `normalize` on it, leave it out of `features`, or do not stack it."
+        f"floats. {_STACKING_REMEDY}"
     )

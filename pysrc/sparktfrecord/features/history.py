@@ -9,7 +9,7 @@ from sparktfrecord.features.tensors import Spec
 
 @dataclass(frozen=True)
 class Made:
-    """One input of a plan, without what it learned, which can be large."""
+    """One input of a plan. It leaves out what the plan learned, which can be large."""
 
     spec: Spec
     is_bare: bool
@@ -18,7 +18,7 @@ class Made:
     step: str | None
 
 
-# For each plan, its features; the latest last.
+# The features of each plan that this process has made, with the latest last.
 made: dict[tuple[Made, ...], None] = {}
 
 

@@ -15,9 +15,9 @@ import pyarrow.compute as pc
 
 from sparktfrecord.errors import DataLossError, LimitError
 from sparktfrecord.features.arrays import EXACT_IN_FLOAT32, Columns, nan_as_null, sized_values
+from sparktfrecord.features.moments import Moments, runs_in
 from sparktfrecord.features.options import MEAN, MEDIAN, MODE, PlanOptions
 from sparktfrecord.features.plan import Plan, members_of
-from sparktfrecord.features.sketches import Moments, runs_in
 from sparktfrecord.features.steps import Settings
 from sparktfrecord.features.tensors import Scaling, Tensor
 from sparktfrecord.features.vocabulary import Lookup, Vocabulary
@@ -60,14 +60,14 @@ def learn(
 
 
 class _Evidence:
-    """What some rows show of one tensor."""
+    """What has been learned about one tensor from some of the rows."""
 
     def __init__(self, tensor: Tensor) -> None:
         self.tensor = tensor
         self._has_list = bool(tensor.vocabulary and not tensor.vocabulary.buckets)
         self._tally = _Tally(tensor)
         self._histogram = _Histogram()
-        # For each place in the last dimension.
+        # Figures are kept for each place in the last dimension.
         self._width = tensor.inner_shape[-1] if tensor.inner_shape and tensor.scaling else 1
         self._moments = Moments()
         self._largest = 0.0
@@ -184,7 +184,7 @@ class _Tally:
 
 
 class _Histogram:
-    """Counts of numbers in order, which lose as few last bits as keeps their number bounded."""
+    """Counts of numbers in order. To bound its size, it drops the numbers' last bits as needed."""
 
     def __init__(self) -> None:
         self._values, self._counts, self._lost_bits = np.empty(0), np.empty(0, np.int64), 0

@@ -38,7 +38,9 @@ class Levels:
         except pa.ArrowException:
             values = pa.array([], data_type)
         if len(values.drop_null().unique()) != len(numbers):
-            raise ArgumentError(f'`levels` must be distinct values of the type of "{label}".')
+            raise ArgumentError(
+                f'`levels` must be distinct values, of the same type as the label "{label}".'
+            )
         self.lookup, self.numbers = Lookup(values), np.array(numbers, np.int64)
         self.classes = int(self.numbers.max(initial=-1)) + 1
 
@@ -56,7 +58,7 @@ class Levels:
             shown = stranger.decode(errors="replace") if isinstance(stranger, bytes) else stranger
             raise SchemaError(
                 f'The label "{self.label}" has the value {shown!r}, which is not in `levels`. '
-                "Add it, or filter those rows out."
+                "List it in `levels` for the training batches, or filter those rows out."
             )
         return self.numbers[positions]
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
-from sparktfrecord.arguments import choice, count, names
+from sparktfrecord.arguments import as_given, choice, count, names
 from sparktfrecord.errors import ArgumentError
 from sparktfrecord.schema.tensors import checked_shape
 
@@ -78,7 +78,7 @@ class PlanOptions:
             self.stack = choice("stack", self.stack, [ALL])
         elif isinstance(self.stack, Iterable) and not isinstance(self.stack, Mapping):
             raise ArgumentError(
-                '`stack` must be true, "all", or groups of columns that each have a name.'
+                '`stack` must be `True`, "all", or groups of columns that each have a name.'
             )
 
     def shape_of(self, name: str) -> tuple[int | None, ...] | None:
@@ -111,6 +111,6 @@ def _switch(argument: str, setting: Switch) -> bool | Mapping[str, bool]:
         if not isinstance(value, bool):
             hint = " Sizes go in `max_vocabulary` or `hash_buckets`." * (argument == "encode")
             raise ArgumentError(
-                f'`{argument}` must be true or false for "{name}", not {value!r}.{hint}'
+                f'`{argument}` must be `True` or `False` for "{name}", not {as_given(value)}.{hint}'
             )
     return setting

@@ -169,7 +169,10 @@ def _as_label(tensor: Tensor, source: Source, options: PlanOptions) -> Tensor:
     if options.label_encoding == AS_STORED or not is_encoded:
         return tensor
     if options.levels is None and tensor.name != tensor.column.name:
-        raise SchemaError(f'The label "{tensor.name}" lies inside a struct or map. Select it out.')
+        raise SchemaError(
+            f'The label "{tensor.name}" lies inside a struct or map. List its values in `levels`, '
+            "or make it a column of its own."
+        )
     if tensor.decoding and options.levels is None:
         raise ArgumentError(
             f'The label "{tensor.name}" is decoded, so `label_encoding` needs `levels`.'
@@ -238,18 +241,19 @@ def _check_stack(stack: Stack) -> None:
     for tensor in stack.members:
         spec = tensor.spec
         if spec.has_bytes:
-            remedy = "Use `encode` on it, leave it out of `features`"
+            reason, remedy = "holds text or bytes", "Use `encode` on it, leave it out of `features`"
         elif tensor.levels:
-            remedy = "Leave it out of `label`"
+            reason, remedy = "is a label with levels", "Leave it out of `label`"
         elif spec.sparse_size is not None:
-            remedy = 'Use vectors = "dense"'
+            reason, remedy = "holds sparse vectors", 'Use vectors = "dense"'
         elif spec.ragged_rank and len(stack.members) > 1:
+            reason = "holds arrays of varying length"
             remedy = "Give `pad` a length, leave it out of `features`"
         else:
             continue
         raise SchemaError(
-            f'Column "{tensor.name}" is not a fixed number of numbers, so it cannot be stacked '
-            f"into a matrix. {remedy}, or do not stack it."
+            f'Column "{tensor.name}" {reason}, so it cannot be stacked into a matrix. '
+            f"{remedy}, or do not stack it."
         )
 
 

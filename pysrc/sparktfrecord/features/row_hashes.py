@@ -40,7 +40,7 @@ def _of_leaf(leaf: Leaf, feature: Feature) -> np.ndarray:
     values = leaf.values
     values = dictionary_values(values) if isinstance(values, pa.DictionaryArray) else values
     if feature.kind == Kind.FLOAT:
-        # As records hold them: rounded, and with a null as NaN.
+        # Hash the values as records hold them: rounded, and with a null as NaN.
         floats = values.cast(pa.float64()).cast(pa.float32(), safe=False).fill_null(np.nan)
         numbers = as_numbers([floats]) + np.float32(0)
         words = np.where(np.isnan(numbers), -1, numbers.view(np.int32)).astype(np.int32)

@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from datasketches import frequent_items_error_type, frequent_strings_sketch, kll_doubles_sketch
 
+from sparktfrecord.arguments import import_extra
 from sparktfrecord.codec.kernels.hashes import hash_words
+from sparktfrecord.features.moments import Moments, runs_in
 from sparktfrecord.features.vocabulary import hashed
+
+datasketches = import_extra("datasketches", "statistics")
 
 # With up to this many distinct values, counts and quantiles are exact.
 EXACT_VALUES = 1000
@@ -31,13 +33,16 @@ class Counts:
 
     def __init__(self) -> None:
         self._hashes = np.empty(0, np.uint64)
-        self._frequent = frequent_strings_sketch(_COUNTED_VALUES_LOG2)
+        self._frequent = datasketches.frequent_strings_sketch(_COUNTED_VALUES_LOG2)
 
     def __getstate__(self) -> tuple[np.ndarray, bytes]:
         return self._hashes, self._frequent.serialize()
 
     def __setstate__(self, state: tuple[np.ndarray, bytes]) -> None:
-        self._hashes, self._frequent = state[0], frequent_strings_sketch.deserialize(state[1])
+        self._hashes, self._frequent = (
+            state[0],
+            datasketches.frequent_strings_sketch.deserialize(state[1]),
+        )
 
     def add_numbers(self, distinct: np.ndarray, counts: np.ndarray) -> None:
         """`distinct` is int64 or float64. Each is counted under its `repr`."""
@@ -74,7 +79,9 @@ class Counts:
 
     def commonest(self) -> list[tuple[str, int]]:
         """Return values with their counts, the most frequent first. No count is too high."""
-        items = self._frequent.get_frequent_items(frequent_items_error_type.NO_FALSE_NEGATIVES)
+        items = self._frequent.get_frequent_items(
+            datasketches.frequent_items_error_type.NO_FALSE_NEGATIVES
+        )
         pairs = [(value, least) for value, _, least, _ in items]
         return sorted(pairs, key=lambda pair: (-pair[1], pair[0]))
 
@@ -96,36 +103,6 @@ class Counts:
             self._frequent.update(value, count)
 
 
-@dataclass
-class Moments:
-    """Of one series of numbers, or as arrays of each column of a matrix."""
-
-    count: Any = 0
-    mean: Any = 0.0
-    # About the mean, so that no digits are lost to a large offset.
-    squares: Any = 0.0
-
-    @staticmethod
-    def of(numbers: np.ndarray) -> "Moments":
-        """A series must be finite. In a matrix, what is not is left out."""
-        if not len(numbers):
-            return Moments()
-        with np.errstate(over="ignore", invalid="ignore"):
-            if numbers.ndim == 1:
-                mean = float(numbers.mean())
-                return Moments(len(numbers), mean, float(np.square(numbers - mean).sum()))
-            count = (is_finite := np.isfinite(numbers)).sum(0)
-            means = numbers.sum(0, where=is_finite) / np.maximum(count, 1)
-            return Moments(count, means, np.square(numbers - means).sum(0, where=is_finite))
-
-    def add(self, other: "Moments") -> None:
-        total = self.count + other.count
-        with np.errstate(over="ignore", invalid="ignore"):
-            share, shift = other.count / (total + (total == 0)), other.mean - self.mean
-            self.squares = self.squares + other.squares + shift * (shift * self.count * share)
-            self.count, self.mean = total, self.mean + shift * share
-
-
 class Numbers:
     """The moments, the bounds and the quantiles of finite numbers."""
 
@@ -133,13 +110,15 @@ class Numbers:
         self.zeros, self._moments = 0, Moments()
         self.least, self.greatest = math.inf, -math.inf
         self.counts = Counts()
-        self._quantiles = kll_doubles_sketch(_QUANTILE_SIZE)
+        self._quantiles = datasketches.kll_doubles_sketch(_QUANTILE_SIZE)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_quantiles": self._quantiles.serialize()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _quantiles=kll_doubles_sketch.deserialize(state["_quantiles"]))
+        vars(self).update(
+            state, _quantiles=datasketches.kll_doubles_sketch.deserialize(state["_quantiles"])
+        )
 
     @property
     def count(self) -> int:
@@ -150,7 +129,7 @@ class Numbers:
         return float(self._moments.mean)
 
     def add_sorted(self, ordered: np.ndarray) -> None:
-        """Sorted, values show their repeats, and go into the sketch four times as fast."""
+        """Add sorted values, which show their repeats and go into the sketch four times as fast."""
         if not len(ordered):
             return
         distinct, counts = runs_in(ordered)
@@ -196,11 +175,3 @@ class Numbers:
     def _add_moments(self, moments: Moments, least: float, greatest: float) -> None:
         self._moments.add(moments)
         self.least, self.greatest = min(self.least, least), max(self.greatest, greatest)
-
-
-def runs_in(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the distinct values of a sorted array, and how often each comes."""
-    is_first = np.ones(len(ordered), bool)
-    np.not_equal(ordered[1:], ordered[:-1], out=is_first[1:])
-    starts = np.flatnonzero(is_first)
-    return ordered[starts], np.diff(starts, append=len(ordered))

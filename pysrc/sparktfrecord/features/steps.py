@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from sparktfrecord.arguments import as_given
 from sparktfrecord.errors import ArgumentError
 from sparktfrecord.features.options import (
     MEAN,
@@ -43,7 +44,11 @@ class Settings:
         return is_by_column and value is not None and (value is not False or argument == "fill")
 
     def applies(self, argument: str, suits: bool, can: bool, why_not: str) -> bool:
-        """A value for all columns is for those that it `suits`. One that is named must work."""
+        """Say whether a step applies.
+
+        A setting for all columns applies only to those that it `suits`, and a column that is named
+        must be able to take it.
+        """
         if not self.is_named(argument):
             return suits and can and bool(self.value(argument))
         if not can:
@@ -52,7 +57,7 @@ class Settings:
 
 
 def with_steps(tensor: Tensor, options: PlanOptions, is_stacked: bool, is_feature: bool) -> Tensor:
-    """What must be learned from the rows is left empty."""
+    """Add the steps that the options ask for. What must be learned from the rows is left empty."""
     settings = Settings(options, tensor)
     if is_feature:
         tensor = _imputed(_normalized(_encoded(tensor, settings), settings), settings, is_stacked)
@@ -142,7 +147,7 @@ def _scalar(argument: str, settings: Settings, data_type: pa.DataType) -> pa.Sca
             return as_tensor_values(given, data_type)[0]
     if is_named:
         raise ArgumentError(
-            f'`{argument}` gives {value!r} for "{settings.tensor.name}", whose type is '
-            f"{type_name(own_type)}."
+            f'`{argument}` gives {as_given(value)} for "{settings.tensor.name}", whose type is '
+            f"{type_name(own_type)}. Give a value of that type."
         )
     return None

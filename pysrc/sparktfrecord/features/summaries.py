@@ -27,7 +27,7 @@ class FeatureSummary:
         self.nans = self.infinities = self.bytes = 0
         self.numbers = None if feature.kind == Kind.BYTES else Numbers()
         self.counts = Counts() if self.numbers is None else self.numbers.counts
-        # For arrays: how many values a row has.
+        # For a feature that holds arrays, this counts how many values each row has.
         self.lengths = Numbers() if feature.depth else None
 
     def add_leaf(self, leaf: Leaf, rows: int) -> None:
@@ -77,7 +77,7 @@ class FeatureSummary:
 
 
 class Summary:
-    """Those of several tasks merge into one."""
+    """The summary of some rows. The summaries of several tasks merge into one."""
 
     def __init__(self, columns: Iterable[Column]) -> None:
         # Values count as what they are, however they were stored.

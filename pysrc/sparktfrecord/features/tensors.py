@@ -25,7 +25,7 @@ class Spec:
 
     name: str
     type: pa.DataType
-    # Of one row.
+    # The shape of one row.
     shape: Shape
     # Whether the sizes that are None are the same throughout a batch.
     is_padded: bool = False
@@ -33,7 +33,7 @@ class Spec:
 
     @property
     def ragged_rank(self) -> int:
-        """How many sizes there are up to the last that varies. Each has its splits."""
+        """Count the sizes up to the last one that varies. Each of those has its row splits."""
         return max((at + 1 for at, size in enumerate(self.shape) if size is None), default=0)
 
     @property
@@ -63,7 +63,7 @@ class Tensor:
     position: int
     # The type that its values are read as: int64, float32, float64 or binary, unless decoded.
     type: pa.DataType
-    # Of one row, before padding. Only leading sizes can be None.
+    # The shape of one row, before padding. Only leading sizes can be None.
     shape: Shape
     # Whether `shape` comes from the user, and is laid over the row's values end to end.
     is_reshaped: bool = False
@@ -81,7 +81,7 @@ class Tensor:
     # Whether a row that is too long loses its start, and not its end.
     keeps_end: bool = False
     is_one_hot: bool = False
-    # The first step of all, for bytes that hold numbers.
+    # For bytes that hold numbers, decoding is the first step of all.
     decoding: Decoding | None = None
 
     @property
@@ -163,5 +163,6 @@ def tensor_type(feature: Feature) -> pa.DataType:
 def missing_value(name: str) -> DataLossError:
     return DataLossError(
         f'Column "{name}" has a missing value. Use `impute`, give `fill` a value of its type to '
-        "take that place (for a label or a weight, by name), or filter those rows out."
+        "take that place (for a label or a weight, by name), or filter those rows out. If you "
+        "give a `plan`, those options belong to the batches that it came from."
     )

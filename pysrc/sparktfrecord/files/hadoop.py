@@ -1,131 +1,80 @@
-"""Hadoop's settings for object stores: those that we honour, and those that we must refuse."""
+"""Reading Hadoop's settings as its connectors do, and refusing those that we cannot honour."""
 
-from collections.abc import Mapping
-from functools import partial
-
-from pyarrow import fs
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from xml.etree import ElementInclude, ElementTree
 
 from sparktfrecord.errors import SetupError
 
 Settings = Mapping[str, str]
 
-# What Spark shows in the place of a secret.
-_REDACTED = "*********(redacted)"
-
-_AWS_ENDPOINT = "s3.amazonaws.com"
-_DEFAULT_REGION = "us-east-1"
-
-# By store: settings that decide who asks, by what route, and whether data can be read at all.
-_ACCESS_SETTINGS = {
-    "s3": (
-        "fs.s3a.assumed.role.arn",
-        "fs.s3a.requester.pays.enabled",
-        "fs.s3a.accesspoint.arn",
-        "fs.s3a.access.grants.enabled",
-        "fs.s3a.delegation.token.binding",
-        "fs.s3a.security.credential.provider.path",
-        "fs.s3a.custom.signers",
-        "fs.s3a.proxy.host",
-        "fs.s3a.endpoint.fips",
-    ),
-    "gs": (
-        "fs.gs.encryption.key",
-        "fs.gs.requester.pays.mode",
-        "fs.gs.auth.impersonation.service.account",
-        "fs.gs.proxy.address",
-    ),
-}
-# These decide how new objects are stored, and do not hinder reading.
-_STORAGE_SETTINGS = {
-    "s3": (
-        "fs.s3a.encryption.algorithm",
-        "fs.s3a.encryption.key",
-        "fs.s3a.server-side-encryption-algorithm",
-        "fs.s3a.server-side-encryption.key",
-        "fs.s3a.acl.default",
-        "fs.s3a.create.storage.class",
-        "fs.s3.enableServerSideEncryption",
-        "fs.s3.cse.enabled",
-        "fs.s3.canned.acl",
-    )
-}
-_CLIENT_SIDE_KEYS = ("sse-c", "cse-kms", "cse-custom", "true")
+# What a Spark Connect server shows in the place of a secret.
+REDACTED = "*********(redacted)"
 _OFF = ("", "false", "disabled", "none")
-# Parts of the names of the providers whose keys we find too.
-_USUAL_PROVIDERS = (
-    "Anonymous",
-    "Container",
-    "Default",
-    "EnvironmentVariable",
-    "Instance",
-    "Profile",
-    "Simple",
-    "Temporary",
-    "WebIdentity",
-)
+_CREDENTIAL_STORE = "hadoop.security.credential.provider.path"
 
 
-def s3a_setting(settings: Settings, bucket: str, name: str) -> str | None:
-    return settings.get(_spelling_in_force(settings, bucket, f"fs.s3a.{name}")) or None
+@dataclass(frozen=True)
+class Scope:
+    """The settings that apply to one bucket, account or cluster."""
 
+    settings: Settings
+    # Such as 'the bucket "b"'.
+    subject: str
+    # Gives the spellings of a name, the most particular first.
+    spellings: Callable[[str], Iterable[str]] = lambda name: (name,)
 
-def _spelling_in_force(settings: Settings, bucket: str, name: str) -> str:
-    for_bucket = name.replace("fs.s3a.", f"fs.s3a.bucket.{bucket}.")
-    return for_bucket if for_bucket in settings else name
+    def in_force(self, *names: str) -> str:
+        """Of a setting's names, newest first, return the spelling that decides its value."""
+        ranked = zip(*map(self.spellings, names), strict=False)
+        found = (one for rank in ranked for one in rank if self.settings.get(one) is not None)
+        return next(found, names[0])
 
+    def is_hidden(self, name: str) -> bool:
+        return self.settings.get(self.in_force(name)) == REDACTED
 
-def refuse_unhonoured(
-    settings: Settings, store: str | None, bucket: str, for_writing: bool
-) -> None:
-    """Going on without such a setting could expose data, or use the wrong identity."""
+    def get(self, *names: str) -> str | None:
+        value = self.settings.get(name := self.in_force(*names), "").strip()
+        if value == REDACTED:
+            raise SetupError(
+                f"The Spark Connect server hides {name}, which applies to {self.subject}. Set it "
+                "to an empty value in this session, and give credentials in the environment."
+            )
+        return value or None
 
-    def value(name: str) -> str:
-        return settings.get(_spelling_in_force(settings, bucket, name), "").strip().lower()
+    def is_on(self, name: str, default: bool = False) -> bool:
+        return self.is_hidden(name) or (self.get(name) or str(default)).lower() not in _OFF
 
-    refused = [name for name in _ACCESS_SETTINGS.get(store or "", ()) if value(name) not in _OFF]
-    for name in _STORAGE_SETTINGS.get(store or "", ()):
-        hinders_reading = value(name) in _CLIENT_SIDE_KEYS and "ServerSide" not in name
-        if value(name) not in _OFF and (for_writing or hinders_reading):
-            refused.append(name)
-    providers = (s3a_setting(settings, bucket, "aws.credentials.provider") or "").split(",")
-    if store == "s3" and not all(
-        any(part in provider.rpartition(".")[2] for part in _USUAL_PROVIDERS)
-        for provider in providers
-        if provider.strip()
-    ):
-        refused.append("fs.s3a.aws.credentials.provider")
-    if refused:
-        names = ", ".join(_spelling_in_force(settings, bucket, name) for name in refused)
-        raise SetupError(
-            f'sparktfrecord cannot honour {names}, which applies to the bucket "{bucket}". Use '
-            "storage that does not need it, or set it to an empty value for that bucket."
+    def require(self, name: str) -> str:
+        if (value := self.get(name)) is None:
+            raise SetupError(f"The session's settings for {self.subject} need {name} too. Set it.")
+        return value
+
+    def refuse(self, *names: str) -> None:
+        """Going on without such a setting could expose data, or use the wrong identity."""
+        if refused := [name for name in names if self.is_on(name)]:
+            raise self.refusal(*refused)
+
+    def refuse_credential_store(self) -> None:
+        """For a caller that has found no keys: they may be in a store that only Java opens."""
+        self.refuse(_CREDENTIAL_STORE)
+
+    def refusal(self, *names: str) -> SetupError:
+        return SetupError(
+            f"sparktfrecord cannot honour {', '.join(map(self.in_force, names))}, which applies "
+            f"to {self.subject}. Use storage that does not need it, or set it to an empty value."
         )
 
 
-def s3_from_hadoop(settings: Settings, bucket: str) -> fs.FileSystem | None:
-    """Return None if the settings say nothing, which leaves it to AWS's usual environment."""
-    setting = partial(s3a_setting, settings, bucket)
-    endpoint = setting("endpoint")
-    options: dict[str, str | bool | None] = {
-        "access_key": setting("access.key"),
-        "secret_key": setting("secret.key"),
-        "session_token": setting("session.token"),
-        "region": setting("endpoint.region"),
-        "endpoint_override": None if endpoint == _AWS_ENDPOINT else endpoint,
+def core_site() -> dict[str, str]:
+    """Return the settings of HADOOP_CONF_DIR, for a caller that has no session to ask."""
+    folder = os.environ.get("HADOOP_CONF_DIR")
+    if not folder or not (file := Path(folder, "core-site.xml")).is_file():
+        return {}
+    ElementInclude.include(root := ElementTree.parse(file).getroot(), base_url=str(file))
+    return {
+        one.findtext("name", "").strip(): one.findtext("value", "").strip()
+        for one in root.iter("property")
     }
-    if (setting("aws.credentials.provider") or "").endswith("AnonymousAWSCredentialsProvider"):
-        options.update(anonymous=True, access_key=None, secret_key=None, session_token=None)
-    if _REDACTED in options.values():
-        raise SetupError(
-            f'Spark hides the keys that its session has for the bucket "{bucket}". Give keys in '
-            'the URI, as "s3://key:secret@bucket/path".'
-        )
-    if not any(options.values()):
-        return None
-    if options["endpoint_override"]:
-        options["region"] = options["region"] or _DEFAULT_REGION
-        uses_tls = (setting("connection.ssl.enabled") or "true").lower() == "true"
-        options["scheme"] = "https" if uses_tls else "http"
-    elif not options["region"]:
-        options["region"] = fs.resolve_s3_region(bucket)
-    return fs.S3FileSystem(**options)

@@ -1,8 +1,7 @@
-"""Files and folders on a pyarrow file system, and what each store can do with them."""
+"""Files and folders in any store."""
 
 import atexit
 import contextlib
-import errno
 import os
 import posixpath
 import shutil
@@ -16,22 +15,17 @@ import pyarrow as pa
 from pyarrow import fs
 
 from sparktfrecord.errors import PathError, TFRecordError
-from sparktfrecord.files.s3 import put_if_absent
+from sparktfrecord.files.stores.store import Store
 
-BUCKET_SCHEMES = {"s3": "s3", "s3a": "s3", "s3n": "s3", "gs": "gs", "gcs": "gs"}
-
+_USUAL_PREFIXES = {"s3a://": "s3://", "s3n://": "s3://", "gcs://": "gs://"}
 _DELETE_ATTEMPTS = 10
-# A conditional upload passes through this process's memory.
-_MAX_CONDITIONAL_BYTES = 64 << 20
-# How a file system says that it has no hard links, or cannot sync a folder.
-_UNSUPPORTED = (errno.EPERM, errno.EACCES, errno.EINVAL, errno.ENOSYS, errno.EOPNOTSUPP)
 
 
 @dataclass(frozen=True)
 class Location:
     """A file or folder. It prints as the URI that was given, less any credentials."""
 
-    filesystem: fs.FileSystem = field(repr=False, compare=False)
+    store: Store = field(repr=False, compare=False)
     path: str
     prefix: str = ""
 
@@ -39,7 +33,7 @@ class Location:
         return self.prefix + self.path
 
     def __truediv__(self, name: str) -> "Location":
-        return Location(self.filesystem, posixpath.join(self.path, name), self.prefix)
+        return Location(self.store, posixpath.join(self.path, name), self.prefix)
 
     @property
     def name(self) -> str:
@@ -47,21 +41,16 @@ class Location:
 
     @property
     def parent(self) -> "Location":
-        return Location(self.filesystem, posixpath.dirname(self.path), self.prefix)
+        return Location(self.store, self.store.parent(self.path), self.prefix)
 
     @property
     def uri(self) -> str:
         """The name with its usual scheme, for tools that do not know Hadoop's "s3a"."""
-        scheme = BUCKET_SCHEMES.get(self.prefix.removesuffix("://"))
-        return f"{scheme}://{self.path}" if scheme else str(self)
-
-    @property
-    def is_in_bucket(self) -> bool:
-        return self.prefix.removesuffix("://") in BUCKET_SCHEMES
+        return _USUAL_PREFIXES.get(self.prefix, self.prefix) + self.path
 
     @property
     def is_local(self) -> bool:
-        return not self.prefix
+        return self.store.is_local
 
     def relative_to(self, folder: "Location") -> str:
         return self.path[len(folder.path) :].lstrip("/")
@@ -83,21 +72,21 @@ class Location:
         reason = os.strerror(error.errno) if error.errno else str(error)
         return PathError(f"Cannot {action} {self}: {reason}.")
 
-    def info(self) -> fs.FileInfo:
+    def info(self, is_file: bool = False) -> fs.FileInfo:
+        """With `is_file`, a store need not look for a folder of this name."""
         try:
-            return self.filesystem.get_file_info(self.path)
+            return self.store.file_info(self.path) if is_file else self.store.info(self.path)
         except OSError as error:  # This is called too often to afford `explained`.
             raise self._failure("reach", error) from None
 
-    def exists(self) -> bool:
-        return bool(self.info().type != fs.FileType.NotFound)
+    def exists(self, is_file: bool = False) -> bool:
+        return bool(self.info(is_file).type != fs.FileType.NotFound)
 
     def entries(self) -> list[fs.FileInfo]:
         """List a folder by name. One that does not exist is empty."""
         found = []
-        # Arrow raises after all if the folder appears between its two looks.
         with self.explained("list"), contextlib.suppress(FileNotFoundError):
-            found = self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
+            found = self.store.entries(self.path)
         return sorted(found, key=lambda entry: entry.base_name)
 
     def names(self) -> list[str]:
@@ -108,80 +97,51 @@ class Location:
             return os.listdir(self.path)  # noqa: PTH208 (making a Path of each takes far longer)
         return []
 
-    def open(self) -> pa.NativeFile:
+    def open(self, span: tuple[int, int] | None = None) -> pa.NativeFile:
+        """`span` has the first and last offsets to be read, which a remote store fetches now."""
         with self.explained("read"):
-            return self.filesystem.open_input_file(self.path)
+            return self.store.open(self.path, span)
 
-    def create(self) -> pa.NativeFile:
+    def create(self, target: "Location | None" = None) -> pa.NativeFile:
+        """`target` is the only place that the file may be moved to, where that is known."""
         with self.explained("write"):
-            return self.filesystem.open_output_stream(self.path, compression=None)
+            if target is None:
+                return self.store.create(self.path)
+            return self.store.create_for(self.path, target.path)
 
     def read_bytes(self) -> bytes:
-        with self.explained("read"), self.open() as file:
-            return bytes(file.read())
+        with self.explained("read"):
+            return self.store.read_bytes(self.path)
 
     def write_bytes(self, content: bytes) -> None:
-        with self.explained("write"), self.create() as file:
-            file.write(content)
+        with self.explained("write"):
+            self.store.write_bytes(self.path, content)
 
     def make_folder(self) -> None:
         with self.explained("create"):
-            self.filesystem.create_dir(self.path)
+            self.store.make_folder(self.path)
 
     def move_to(self, target: "Location") -> None:
-        """Fail only if `target` was not made. In a bucket this file may then be left behind."""
-        move = self.filesystem.copy_file if self.is_in_bucket else self.filesystem.move
+        """Fail only if `target` was not made. This file may be left behind."""
         with target.explained("publish"):
-            move(self.path, target.path)
-        if self.is_in_bucket:
-            with contextlib.suppress(PathError):
-                self.delete()
+            self.store.move(self.path, target.path)
 
     def move_to_new(self, target: "Location") -> bool:
-        """Return False, and move nothing, if `target` exists. This file may be left behind.
-
-        Local disks and S3 decide that in one step. Other stores cannot, and replace `target`.
-        """
+        """Return False, and move nothing, if `target` exists. This file may be left behind."""
         with target.explained("publish"):
-            if (
-                self.filesystem.type_name == "s3"
-                and (self.info().size or 0) <= _MAX_CONDITIONAL_BYTES
-            ):
-                return put_if_absent(self.filesystem, target.path, self.read_bytes())
-            try:
-                if self._is_linked_as(target):
-                    return True
-            except FileExistsError:
-                return False
-        self.move_to(target)
-        return True
+            return self.store.move_to_new(self.path, target.path)
 
     def copy_to(self, target: "Location") -> None:
-        """Where a local disk allows, the copy is a hard link, which takes no time or space."""
         with target.explained("write"):
-            if not self._is_linked_as(target):
-                self.filesystem.copy_file(self.path, target.path)
-
-    def _is_linked_as(self, target: "Location") -> bool:
-        if self.is_local:
-            with _where_supported():
-                os.link(self.path, target.path)
-                return True
-        return False
+            self.store.copy(self.path, target.path)
 
     def sync(self) -> None:
-        """Have a local file, or a folder's entries, survive a loss of power."""
-        if self.is_local:
-            with self.explained("sync"), _where_supported():
-                descriptor = os.open(self.path, os.O_RDWR if self.info().is_file else os.O_RDONLY)
-                try:
-                    os.fsync(descriptor)
-                finally:
-                    os.close(descriptor)
+        with self.explained("sync"):
+            self.store.sync(self.path)
 
     def delete(self, is_folder: bool = False) -> None:
         """Delete this, unless someone else already has."""
-        remove = self.filesystem.delete_dir if is_folder else self.filesystem.delete_file
+        remove = self.store.delete_folder if is_folder else self.store.delete_file
         with self.explained("delete"):
             # A folder can gain or lose files while it is being deleted.
             for attempts_left in reversed(range(_DELETE_ATTEMPTS)):
@@ -195,10 +155,8 @@ class Location:
                         raise
 
     def delete_if_empty(self) -> None:
-        # Only a local folder can be removed with no risk to a file that has just arrived.
-        if self.is_local:
-            with contextlib.suppress(OSError):
-                Path(self.path).rmdir()
+        with contextlib.suppress(OSError):
+            self.store.delete_if_empty(self.path)
 
 
 @cache
@@ -207,12 +165,3 @@ def private_folder() -> Path:
     folder = tempfile.mkdtemp(prefix="sparktfrecord-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     return Path(folder)
-
-
-@contextlib.contextmanager
-def _where_supported() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        if error.errno not in _UNSUPPORTED:
-            raise

@@ -69,7 +69,9 @@ def spelled(values: pa.Array, column: Column) -> pa.Array:
             values = values.cast(data_type)
         return values.cast(pa.string())
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
-        raise DataLossError(f'Column "{column.name}" cannot name a folder: {error}.') from None
+        raise DataLossError(
+            f'Column "{column.name}" cannot name a folder: {error}. Cast it to a string first.'
+        ) from None
 
 
 def from_texts(

@@ -29,7 +29,7 @@ class Version:
     @staticmethod
     def of(location: Location, entry: fs.FileInfo) -> "Version":
         now, modified_ns = time.time(), entry.mtime_ns or 0
-        is_new = now - modified_ns / 1e9 < _CLOCK_SLACK_SECONDS and location.is_in_bucket
+        is_new = now - modified_ns / 1e9 < _CLOCK_SLACK_SECONDS and not location.store.renames
         return Version(
             entry.size, modified_ns, now, _size_and_etag(location)[1] if is_new else None
         )
@@ -89,5 +89,5 @@ def identity(location: Location, version: Version | None) -> tuple[object, ...]:
 
 
 def _size_and_etag(location: Location) -> tuple[int, bytes | None]:
-    with location.open() as file:
-        return file.size(), file.metadata().get("ETag")
+    with location.explained("read"):
+        return location.store.size_and_tag(location.path)

@@ -57,7 +57,8 @@ def convert_files(
         is_from_records and not _TFRECORD_NAME.fullmatch(name)
     )
     if is_to_parquet and writing:
-        raise ArgumentError(f"{quoted(list(writing))} applies only when writing TFRecord.")
+        option = min(writing).replace("_", "-")
+        raise ArgumentError(f"--{option} applies only when writing TFRecord. Leave it out.")
     layout = source.description.layout
     writing = _as_stored(layout) | writing if is_from_records else writing
     # pyarrow cannot read back a null among the tensors that it has written to Parquet.
@@ -106,7 +107,10 @@ def _write_parquet(
         if mode == ERROR:
             raise PathExistsError(f"{target} already exists. Use --mode overwrite, or a new path.")
         if mode == OVERWRITE and others:
-            raise PathError(f"Refusing to overwrite {target}, which holds {quoted(others)}.")
+            raise PathError(
+                f"Refusing to overwrite {target}, which holds {quoted(others)}. Move those "
+                "away, or choose another path."
+            )
         return mode == OVERWRITE
 
     if not is_wanted():

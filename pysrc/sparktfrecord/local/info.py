@@ -96,13 +96,16 @@ def tfrecord_info(
     *,
     split: str | Iterable[str] | None = None,
     on_error: str = "stop",
+    filesystem: Any = None,
 ) -> Info:
     """Summarise TFRecord files: their counts, and each feature's type, shape and share missing.
 
     Files that a manifest covers are not read. The arguments are those of `read_tfrecord()`, but
     with no `split` it covers them all.
     """
-    source = open_tfrecord(path, record_type=record_type, on_error=on_error, split=split)
+    source = open_tfrecord(
+        path, record_type=record_type, on_error=on_error, split=split, filesystem=filesystem
+    )
     description = counted_description(source)
     layout = description.layout
     columns = () if layout.record_type == BYTE_ARRAY else layout.stored_columns
@@ -139,12 +142,13 @@ def _feature_info(column: Column, feature: Feature, description: Description) ->
     )
 
 
-def tfrecord_schema(path: Paths, file: PathLike | None = None) -> Any:
+def tfrecord_schema(path: Paths, file: PathLike | None = None, *, filesystem: Any = None) -> Any:
     """Return the TensorFlow Metadata schema of TFRecord files, as TFX takes it.
 
     Args:
         path: A file, a folder or a glob, or several.
         file: Where to save it too: as text, or in binary if the name ends in ".pb".
+        filesystem: As in `read_tfrecord()`.
 
     Returns:
         A `tensorflow_metadata.proto.v0.schema_pb2.Schema`.
@@ -152,7 +156,7 @@ def tfrecord_schema(path: Paths, file: PathLike | None = None) -> Any:
     from sparktfrecord.features.metadata import to_metadata
     from sparktfrecord.schema.metadata import dump_metadata, is_text_name
 
-    schema = to_metadata(profiled_description(path))
+    schema = to_metadata(profiled_description(path, filesystem=filesystem))
     if file is not None:
         target = Resolver().one(file)
         target.write_bytes(dump_metadata(schema, is_text_name(target.name)))

@@ -28,6 +28,7 @@ def read_tfrecord(
     n_max: int | None = None,
     batch_size: int | None = None,
     on_error: str = "stop",
+    filesystem: Any = None,
 ) -> pa.Table | pa.RecordBatchReader:
     """Read TFRecord files into Arrow, with no Spark, Java or TensorFlow.
 
@@ -49,13 +50,16 @@ def read_tfrecord(
         n_max: Read at most this many rows.
         batch_size: Stream batches of this many rows instead of returning one table.
         on_error: "stop" at damage, or "skip" it and warn of how much was left out.
+        filesystem: A pyarrow or fsspec file system that `path` is on.
 
     Returns:
         A `pyarrow.Table`; with `batch_size`, a `pyarrow.RecordBatchReader`.
     """
     n_max = None if n_max is None else count("n_max", n_max, minimum=0)
     batch_size = None if batch_size is None else count("batch_size", batch_size)
-    source = open_files(path, Reading(schema, record_type, columns, on_error, filter, split))
+    source = open_files(
+        path, Reading(schema, record_type, columns, on_error, filter, split, filesystem=filesystem)
+    )
     shown = Presentation(source, decode, shapes)
 
     def streamed() -> Batches:

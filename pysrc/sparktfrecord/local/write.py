@@ -34,6 +34,7 @@ def write_tfrecord(
     unsigned: str = "check",
     write_id: WriteId | None = None,
     progress: bool | None = None,
+    filesystem: Any = None,
 ) -> None:
     """Write a table as TFRecord files, with no Spark or Java.
 
@@ -59,8 +60,9 @@ def write_tfrecord(
         write_id: A name and a rising number, which make an append safe to repeat: it does nothing
             but warn if the folder has had that number, or a higher one, under that name.
         progress: Show a bar for a long write. By default, on a terminal only.
+        filesystem: A pyarrow or fsspec file system that `path` is on.
     """
-    target = Resolver().one(path, for_writing=True)
+    target = Resolver().on(filesystem).one(path, for_writing=True)
     named_compression = _single_file_compression(target)
     if named_compression and compression and check_compression(compression) != named_compression:
         raise ArgumentError(
@@ -84,7 +86,7 @@ def write_tfrecord(
     if not write.is_wanted():
         return
     with write.transaction, progress_bar("Writing", "rows", rows, progress) as bar:
-        write.publish_tasks([write.stage(_counted(batches, bar))])
+        write.publish_tasks([write.stage(_counted(batches, bar), task=0)])
 
 
 def _single_file_compression(target: Location) -> str | None:

@@ -42,9 +42,17 @@ def bind(
     except _Mismatch as mismatch:
         columns = [f'"{field.name}" ({type_name(field.type)})' for field in schema]
         more = f" and {len(columns) - 30} more" if len(columns) > 30 else ""
+        if len(signature.inputs) == 1:
+            remedy = "List the columns that fill it, in order, in `inputs`."
+        elif any(port.is_unnamed for port in signature.inputs):
+            remedy = (
+                "List one column for each input, in order, in `inputs`, or name the model's inputs."
+            )
+        else:
+            remedy = "Say which columns fill which input with `inputs`."
         raise SchemaError(
             f"{mismatch} The model takes {', '.join(map(str, signature.inputs))}. {giver} "
-            f"{', '.join(columns[:30])}{more}. Say which columns fill which input with `inputs`."
+            f"{', '.join(columns[:30])}{more}. {remedy}"
         ) from None
 
 
@@ -72,6 +80,8 @@ def _feed(port: Port, chosen: tuple[str, ...] | None, schema: pa.Schema) -> Feed
     if chosen is None and (match := match_name(port.name, schema.names)):
         chosen = (match,)
     if chosen is None and not port.record_type:
+        if port.is_unnamed:
+            raise _Mismatch(f"The model's {port.title} has no name by which to find its column.")
         raise _Mismatch(f'No column is named "{port.name}".')
     if absent := [name for name in chosen or () if schema.get_field_index(name) < 0]:
         raise _Mismatch(f"There is not exactly one column {quoted(absent)}.")
@@ -118,12 +128,12 @@ def _check_kind(column: Column, wanted: pa.DataType) -> None:
 
 def _check_shape(port: Port, columns: list[Column]) -> None:
     if not columns:
-        raise _Mismatch(f'No column is given for "{port.name}".')
+        raise _Mismatch(f"No column is given for {port.title}.")
     if port.shape is None:
         return
     row_shape = port.shape[1:]
     if row_shape.count(None) > 1:
-        raise _Mismatch(f'"{port.name}" has several sizes that a row\'s values cannot tell.')
+        raise _Mismatch(f"A row's values cannot tell the several open sizes of {port.title}.")
     unit = math.prod(size or 1 for size in row_shape)
     scalars = sum(not pa.types.is_nested(one.type) for one in columns)
     if None in row_shape:
@@ -132,5 +142,5 @@ def _check_shape(port: Port, columns: list[Column]) -> None:
         fits = scalars == unit if scalars == len(columns) else scalars < unit
     if not fits:
         raise _Mismatch(
-            f'The columns {quoted([one.name for one in columns])} do not fill "{port.name}".'
+            f"The columns {quoted([one.name for one in columns])} do not fill {port.title}."
         )

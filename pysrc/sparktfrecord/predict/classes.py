@@ -96,7 +96,7 @@ def _classes(label: Tensor, position: int, port: Port, labels: int) -> Classes:
         values = as_column_values(values, pa.string())
     values = pa.array(label.levels.names) if label.levels.names else values
     values = values.cast(nearest_spark_type(values.type, label.name))
-    # Of several levels with one number, the first speaks for them.
+    # Where several levels have one number, the first of them names the class.
     numbers, firsts = np.unique(label.levels.numbers, return_index=True)
     places = np.full(label.levels.classes, -1)
     places[numbers] = firsts

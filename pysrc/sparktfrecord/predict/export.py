@@ -24,6 +24,7 @@ def export_model(
     inputs: Inputs = None,
     overwrite: bool = False,
     op_libraries: str | Iterable[str] | None = None,
+    filesystem: Any = None,
 ) -> None:
     """Save a model as a SavedModel that carries its plan, so that scoring needs no argument.
 
@@ -37,9 +38,10 @@ def export_model(
         inputs: Which of the plan's tensors fill which input, if their names do not tell.
         overwrite: Replace a SavedModel that is there. Other files in the folder stay.
         op_libraries: As for `spark_tf_predict()`.
+        filesystem: A pyarrow or fsspec file system that `path` is on.
     """
     resolver = Resolver()
-    plan, folder = as_plan(plan, resolver), resolver.one(path, for_writing=True)
+    plan, folder = as_plan(plan, resolver), resolver.on(filesystem).one(path, for_writing=True)
     if folder.name.lower().endswith((".keras", ".h5")):
         raise ArgumentError(
             f"`path` must name a folder: a file such as {folder.name} holds no plan."

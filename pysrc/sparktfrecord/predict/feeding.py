@@ -22,7 +22,7 @@ Part = tuple[np.ndarray, np.ndarray | None]
 
 
 def gaps_in(feeds: list[Feed], batch: pa.RecordBatch) -> dict[str, np.ndarray]:
-    """For each column that the model needs and that has nulls: which rows have a value."""
+    """Return which rows have a value, for each column that the model needs and that has nulls."""
     masks = {name: validity(batch.column(name)) for feed in feeds for name in _required(feed)}
     return {name: mask for name, mask in masks.items() if mask is not None}
 
@@ -111,6 +111,7 @@ def _tensor(feed: Feed, parts: list[Part], rows: int) -> np.ndarray:
     if width % unit or (None not in shape[1:] and width != unit):
         raise SchemaError(
             f"A row of {quoted([one.name for one in feed.columns])} has {width} values, "
-            f"which do not fill the model's input {feed.port}. Filter such rows out."
+            f"but the model takes {feed.port}. Pad or cut the arrays to that size. If a plan "
+            "did so in training, score with that plan."
         )
     return matrix.reshape(rows, *(size or width // unit for size in shape[1:]))

@@ -10,7 +10,7 @@ _PARSERS = ("ParseExample", "ParseSingleExample", "ParseSequenceExample", "Parse
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 _VARIABLES = ("VarHandleOp", "VariableV2")
 _SQUASHING = ("Softmax", "Sigmoid")
-# What comes before these does not make their result a probability.
+# A softmax or a sigmoid before one of these does not make the result a probability.
 _UNBOUNDED = ("MatMul", "BatchMatMul", "Einsum", "Conv", "DepthwiseConv", "Log", "Shape", "While")
 
 

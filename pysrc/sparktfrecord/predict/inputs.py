@@ -126,7 +126,7 @@ def _records(
 
 
 def _csv_types(matching: Matching) -> list[Column]:
-    """With the types that the model needs, a cell of another costs only its own row."""
+    """Return the types that the model needs, so that a cell of another type fails only its row."""
     if matching.features is not None:
         return [
             one
@@ -153,7 +153,10 @@ def input_schema(listing: Listing, reading: Reading) -> pa.Schema:
 
 
 def _planned(listing: Listing, is_framed: bool, plan: Plan, keys: tuple[str, ...]) -> Input:
-    """Where files do not state their columns' types, those of training stand."""
+    """Open the input of a plan.
+
+    Where files do not state their types, those of training are used.
+    """
     shards = listing.shards
     if is_framed:
         require_manifests(shards, only_warns=False)
@@ -253,7 +256,7 @@ def _text(
     needs_sample = keys or wants_features or takes_text
     sample = first_objects(shards, is_framed, SAMPLE_RECORDS) if needs_sample else []
     has_member = any(port.name in instance for instance in sample)
-    # As in Kubeflow. But a line of text is never a serialized Example.
+    # Kubeflow passes raw text too. But a line of text is never a serialized Example.
     if takes_text and not port.record_type and not has_member:
         return _raw(shards, is_framed, port)
     if wants_features and sample and not has_member:

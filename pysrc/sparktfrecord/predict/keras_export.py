@@ -55,7 +55,11 @@ def state_digest(model: Any) -> str:
 
 
 class _Endpoint:
-    """A SavedModel respells names, so tensors get plain ones there, and their own afterwards."""
+    """The function to export.
+
+    A SavedModel respells names, so tensors get plain ones there and have their own restored
+    afterwards.
+    """
 
     def __init__(self, model: Any) -> None:
         import keras
@@ -128,9 +132,9 @@ def export_keras(model: Any, folder: Path) -> Signature:
         )
     )
     assert (len(inputs), len(outputs)) == (len(signature.inputs), len(signature.outputs))
-    return replace(
-        signature, inputs=inputs, outputs=outputs, is_ordered=not isinstance(endpoint.given, dict)
-    )
+    if is_ordered := not isinstance(endpoint.given, dict):
+        inputs = tuple(replace(port, position=at) for at, port in enumerate(inputs, 1))
+    return replace(signature, inputs=inputs, outputs=outputs, is_ordered=is_ordered)
 
 
 def _is_flat_dict(structure: Any) -> bool:

@@ -25,7 +25,7 @@ from sparktfrecord.schema.layout import Column
 
 _REMEDY = (
     "If the model was trained on those batches, give them as `plan`. If not, or if the table is "
-    "already prepared, set `plan` to false."
+    "already prepared, use `plan=False`."
 )
 
 
@@ -40,7 +40,8 @@ class Matching:
             self.plan, self.inputs = stored[0], inputs or stored[1]
         elif plan is not None and plan is not False:
             self.plan = as_plan(plan, resolver)
-        # For a plan: how its tensors fill the model's inputs, and those that do.
+        # With a plan, these say how its tensors fill the model's inputs, and which of them are
+        # used.
         self.feeds: list[Feed] = []
         self.features: Plan | None = None
         if self.plan is not None:

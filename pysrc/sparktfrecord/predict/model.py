@@ -93,9 +93,9 @@ def not_tensorflow(framework: str) -> ModelError:
 
 def _live_keras(model: Any, libraries: tuple[str, ...]) -> Model:
     if not any(base.__module__.startswith("keras.") for base in type(model).__mro__):
+        kind = f"{type(model).__module__}.{type(model).__name__}".removeprefix("builtins.")
         raise ArgumentError(
-            "`model` must be a SavedModel folder, a .keras file or a Keras model, not "
-            f"{type(model).__module__}.{type(model).__name__}."
+            f"The model must be a SavedModel folder, a .keras file or a Keras model, not {kind}."
         )
     key = uuid.uuid4().hex
     folder = private_folder() / key

@@ -43,7 +43,7 @@ def _widened(spec: Spec) -> pa.DataType:
 
 @dataclass(frozen=True)
 class Preparation:
-    # Of features alone, for the columns of the table.
+    # This plan has only features, and reads the columns of the table.
     plan: Plan
 
     @property
@@ -55,7 +55,7 @@ class Preparation:
         return prepared_schema(self.plan)
 
     def gaps(self, batch: pa.RecordBatch) -> dict[str, np.ndarray]:
-        """For each feature that has missing values and no step for them: which rows have it."""
+        """Return which rows have each feature that has missing values and no step to fill them."""
         required = (one for one in self.plan.tensors if not one.takes_missing)
         masks = {one.name: _present(batch.column(one.column.name), one) for one in required}
         return {name: mask for name, mask in masks.items() if mask is not None}

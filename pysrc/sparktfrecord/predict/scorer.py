@@ -54,7 +54,7 @@ class Scorer:
         return list(dict.fromkeys(column.name for feed in self.feeds for column in feed.columns))
 
     def gaps(self, batch: pa.RecordBatch) -> dict[str, np.ndarray]:
-        """For each value that is needed and that some rows lack: which rows have it."""
+        """Return which rows have each value that is needed and that some rows lack."""
         return self.preparation.gaps(batch) if self.preparation else gaps_in(self.feeds, batch)
 
     def score(self, run: RunModel, batch: pa.RecordBatch) -> list[pa.Array]:

@@ -1,5 +1,6 @@
 """What a SavedModel takes and gives, read from its protobuf with no need to load it."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -20,6 +21,8 @@ from sparktfrecord.predict.graphs import (
 )
 
 _DEFAULT_SIGNATURE = "serving_default"
+# The names that Keras makes up for an input that was given none.
+_MADE_UP_NAME = re.compile(r"(keras_tensor|input_layer|args)(_\d+)*")
 
 
 @dataclass(frozen=True)
@@ -37,14 +40,28 @@ class Port:
     features: tuple[ExampleFeature, ...] = ()
     # For an output: whether a softmax or a sigmoid follows the model's last weights.
     is_probability: bool = False
+    # For an input that can be filled without naming it: its place among the inputs, from 1.
+    position: int | None = None
+
+    @property
+    def is_unnamed(self) -> bool:
+        return self.position is not None and bool(_MADE_UP_NAME.fullmatch(self.name))
+
+    @property
+    def title(self) -> str:
+        """Return what messages call it.
+
+        A name that Keras made up would mean nothing to the user.
+        """
+        return f"input {self.position}" if self.is_unnamed else f'"{self.name}"'
 
     def __str__(self) -> str:
         if self.record_type:
             wanted = [one.name for one in self.features]
-            return f'"{self.name}" ({self.record_type}s{f" of {quoted(wanted)}" if wanted else ""})'
+            return f"{self.title} ({self.record_type}s{f' of {quoted(wanted)}' if wanted else ''})"
         kind = {pa.binary(): "string", pa.float32(): "float32", pa.float64(): "float64"}
         sizes = ["any" if size is None else str(size) for size in self.shape or (None, "...")]
-        return f'"{self.name}" ({kind.get(self.type, self.type)} [{", ".join(sizes)}])'
+        return f"{self.title} ({kind.get(self.type, self.type)} [{', '.join(sizes)}])"
 
 
 @dataclass(frozen=True)
@@ -92,6 +109,8 @@ def read_signature(folder: Path, source: str, tags: Sequence[str], name: str | N
     ]
     if not inputs:
         raise ModelError(f'The signature "{name}" of {source} has no inputs. Choose another.')
+    if len(inputs) == 1:
+        inputs = [replace(inputs[0], position=1)]
     return Signature(
         tuple(tags), tuple(inputs), tuple(outputs), widest_layer=widest_layer(graph.graph_def)
     )

@@ -16,7 +16,10 @@ _MICROSECONDS = 1_000_000
 
 
 def imported(array_address: str, schema_address: str, column: str) -> pa.Array:
-    array = pa.Array._import_from_c(int(array_address), int(schema_address))
+    return _checked(pa.Array._import_from_c(int(array_address), int(schema_address)), column)
+
+
+def _checked(array: pa.Array, column: str) -> pa.Array:
     if array.type == pa.float64() and array.null_count:
         # nanoarrow makes nulls of NaN too.
         values = fixed_width_values(array, np.float64)
@@ -78,7 +81,20 @@ def struct(names: list[str], members: list[pa.Array]) -> pa.Array:
     return pa.StructArray.from_arrays(members, names)
 
 
-def table(names: list[str], columns: list[pa.Array]) -> pa.Table:
+def table(
+    array_address: str,
+    schema_address: str,
+    names: list[str],
+    is_bare: list[bool],
+    others: list[pa.Array],
+) -> pa.Table:
+    """The addresses are those of one struct, which holds the columns that `is_bare` marks."""
+    bare = pa.RecordBatch._import_from_c(int(array_address), int(schema_address))
+    next_bare, next_other = iter(bare.columns).__next__, iter(others).__next__
+    columns = [
+        _checked(next_bare(), name) if is_one else next_other()
+        for name, is_one in zip(names, is_bare, strict=True)
+    ]
     return pa.Table.from_arrays(columns, names)
 
 

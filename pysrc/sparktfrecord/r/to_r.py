@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -18,9 +18,22 @@ from sparktfrecord.schema.types import VECTOR, map_scalars
 
 Node = dict[str, Any]
 
+_VECTOR_KINDS = ("plain", "integer64")
+_FEWEST_CHUNK_BYTES = 1 << 13
 _DOUBLE_DIGITS = 15
 # R spends the least value of each integer type on NA.
 _INTEGER_NA, _INTEGER64_NA = -(2**31), -(2**63)
+
+
+@dataclass
+class _Vectors:
+    """Columns of one length, which R imports as a stream."""
+
+    columns: list[pa.ChunkedArray]
+
+    def export(self, stream_address: str) -> None:
+        table = pa.table(self.columns, names=[str(place) for place in range(len(self.columns))])
+        table.to_reader()._export_to_c(int(stream_address))
 
 
 def read(path: Any, schema: Any, **options: Any) -> Node | Callable[[], Node | None]:
@@ -95,18 +108,28 @@ def ddl_type(scala_type: str) -> str:
     return re.sub(r".*VectorUDT.*", "vector", angled.replace("NTZ", "_NTZ").replace("Type", ""))
 
 
-def _export(chunks: pa.ChunkedArray, stream_address: str) -> None:
-    table = pa.table([chunks], names=["values"])
-    table.to_reader()._export_to_c(int(stream_address))
-
-
 def table_node(table: pa.Table) -> Node:
+    chunks = sum(column.num_chunks for column in table.columns)
+    if table.get_total_buffer_size() < chunks * _FEWEST_CHUNK_BYTES:
+        # Many small files give many small chunks, and each would cost more than this copy.
+        table = table.combine_chunks()
     return _frame(table.schema.names, table.columns, table.num_rows)
 
 
 def _frame(names: list[str], columns: list[pa.ChunkedArray], rows: int) -> Node:
-    members = [_node(column) for column in columns]
-    return {"kind": "frame", "names": names, "members": members, "rows": float(rows)}
+    """Vectors of one kind cross together, since each call from R takes a while."""
+    nodes = [_node(column) for column in columns]
+    parts = []
+    for kind in _VECTOR_KINDS:
+        if places := [place for place, node in enumerate(nodes) if node["kind"] == kind]:
+            vectors = _Vectors([nodes[place]["vectors"].columns[0] for place in places])
+            parts.append({"kind": kind, "places": places, "vectors": vectors})
+    others = [
+        node | {"places": [place]}
+        for place, node in enumerate(nodes)
+        if node["kind"] not in _VECTOR_KINDS
+    ]
+    return {"kind": "frame", "names": names, "parts": parts, "others": others, "rows": float(rows)}
 
 
 def _node(values: pa.ChunkedArray) -> Node:
@@ -180,4 +203,4 @@ def _has_nul(text: pa.ChunkedArray) -> bool:
 
 
 def _plain(values: pa.ChunkedArray) -> Node:
-    return {"kind": "plain", "export": lambda address: _export(values, address)}
+    return {"kind": "plain", "vectors": _Vectors([values])}

@@ -36,7 +36,7 @@ class FeatureSurvey:
 
 @dataclass
 class Survey:
-    """What is held, by key and by whether it is a feature list, in the order first met."""
+    """What some records hold under each key and kind of list, in the order that they were met."""
 
     features: dict[tuple[str, bool], FeatureSurvey] = field(default_factory=dict)
     records: int = 0
@@ -53,8 +53,9 @@ def infer(survey: Survey) -> Description:
     for (name, is_feature_list), feature_survey in survey.features.items():
         if name in profiles:
             raise SchemaError(
-                f'"{name}" is both a context feature and a feature list. Choose with `schema`: '
-                "an array of arrays reads the feature list, any other type the context."
+                f'"{name}" is both a context feature and a feature list. Read the files with a '
+                "`schema`, in which an array of arrays chooses the feature list, and any other "
+                "type the context feature."
             )
         data_type, profile = _item_type(name, feature_survey), feature_survey.profile
         lengths = profile.extents[0] if profile.extents else None
@@ -75,7 +76,7 @@ def conflicting_kinds(name: str, kinds: dict[Kind, str]) -> SchemaError:
     places = " and ".join(f"{kind.label} values in {file}" for kind, file in sorted(kinds.items()))
     return SchemaError(
         f'Feature "{name}" holds {places}. Read those files apart, or leave the feature out '
-        "with `columns`."
+        "with `columns` in read_tfrecord()."
     )
 
 

@@ -32,7 +32,7 @@ class Profile:
 
     @property
     def shape(self) -> list[int | None]:
-        """The length at each level where it never varies, else None."""
+        """Return the length at each level of arrays, with None where the length varies."""
         return [extent[0] if extent and extent[0] == extent[1] else None for extent in self.extents]
 
     def add(self, other: "Profile") -> None:

@@ -9,7 +9,7 @@ from sparktfrecord.arguments import choice, count
 from sparktfrecord.errors import ArgumentError
 from sparktfrecord.schema.types import is_list, permutation_of
 
-# Of one row. Only leading sizes can be None, for any length.
+# The shape of one row. Only leading sizes can be None, which stands for any length.
 Shape = tuple[int | None, ...]
 
 RAW, TENSOR, IMAGE = "raw", "tensor", "image"
@@ -24,7 +24,7 @@ class Decoding:
     """How bytes become numbers."""
 
     form: str
-    # For a serialized tensor, None until one has been seen.
+    # For a serialized tensor, this is None until a value has been seen.
     dtype: str | None = None
     is_zlib: bool = False
     # Whether an image of another size is resized, and not refused.
@@ -65,7 +65,7 @@ def checked_shape(name: str, given: Any) -> Shape:
     """Take a value of `shapes`."""
     sizes = list(given) if hasattr(given, "__iter__") and not isinstance(given, str) else [given]
     if not sizes:
-        raise ArgumentError(f'`shapes` gives "{name}" no size. Leave it out.')
+        raise ArgumentError(f'`shapes` gives "{name}" no size. Give it one, or leave it out.')
     argument = f'shapes["{name}"], after its first size,'
     inner = [count(argument, size) for size in sizes[1:]]
     return (None if sizes[0] in (None, -1) else count(argument, sizes[0]), *inner)

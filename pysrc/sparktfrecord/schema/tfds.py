@@ -46,7 +46,7 @@ def declared_features(content: bytes) -> Declared:
 def _columns(
     node: Any, path: tuple[str, ...], lengths: Shape, declared: Declared
 ) -> Iterator[Column]:
-    """`lengths` has those of the sequences around it."""
+    """`lengths` has the lengths of the sequences that enclose this feature."""
     if len(path) + len(lengths) > MAX_NESTING:
         raise RecursionError
     kind, body = _kind_and_body(node)

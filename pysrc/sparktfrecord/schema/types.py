@@ -46,7 +46,7 @@ def decimal(precision: int, scale: int) -> pa.DataType:
 
 
 def is_wide_number(data_type: pa.DataType) -> bool:
-    """Whether a 32-bit float may not hold its values."""
+    """Say whether the type has values that a 32-bit float may not hold."""
     return bool(pa.types.is_float64(data_type) or pa.types.is_decimal(data_type))
 
 
@@ -58,7 +58,7 @@ def is_list(data_type: pa.DataType) -> bool:
 
 
 def permutation_of(data_type: pa.DataType) -> list[int] | None:
-    """For a tensor that is stored transposed: the stored axis that each of its own axes is."""
+    """For a tensor that is stored transposed, return the stored axis of each of its own axes."""
     order = data_type.permutation if isinstance(data_type, pa.FixedShapeTensorType) else None
     return list(order) if order and list(order) != sorted(order) else None
 

@@ -24,7 +24,7 @@ class Condition:
         else:
             named = [self._column(name) for name in names_in(tree)]
         self.columns = tuple(dict.fromkeys(named or schema.names[:1]))
-        # So that a mistake shows before any file is read.
+        # Try it on a row of nulls, so that a mistake shows before any file is read.
         fields = [schema.field(name) for name in self.columns]
         self.holds(pa.record_batch([pa.nulls(1, one.type) for one in fields], pa.schema(fields)))
 
@@ -54,7 +54,7 @@ class Condition:
 
 
 def spelled_among(name: str, names: Iterable[str]) -> str | None:
-    """As in Spark, the letter case counts only where it has to."""
+    """Find a name among others. As in Spark, letter case counts only if several would match."""
     alike = [one for one in names if one.lower() == name.lower()]
     return name if name in alike else alike[0] if len(alike) == 1 else None
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 from sparktfrecord.files.uris import Paths
 from sparktfrecord.schema.layout import BYTE_ARRAY
@@ -11,9 +12,11 @@ from sparktfrecord.sources.tfrecord import TFRecordSource
 from sparktfrecord.tfrecord.scan import scan
 
 
-def profiled_description(path: Paths, columns: str | Iterable[str] | None = None) -> Description:
+def profiled_description(
+    path: Paths, columns: str | Iterable[str] | None = None, filesystem: Any = None
+) -> Description:
     """Manifests and inference both give counts. What TFDS declares does not."""
-    source = open_tfrecord(path, columns=columns)
+    source = open_tfrecord(path, columns=columns, filesystem=filesystem)
     is_declared = all(shard.is_tfds for shard in source.shards)
     return counted_description(source) if is_declared else source.description
 

@@ -74,7 +74,10 @@ class CsvSource(LineSource):
 def open_csv(
     listing: Listing, given: Sequence[Column] | None = None, hints: Sequence[Column] = ()
 ) -> CsvSource:
-    """`given` has all the columns to read. `hints` has types for some, by any like name."""
+    """`given` has all the columns to read.
+
+    `hints` has types for some, whose names may be respelled.
+    """
     shards = listing.shards + listing.other_subsets or listing.pruned[:1]
     layouts = {shard.location: csv_layout(shard.location) for shard in shards}
     names = list(dict.fromkeys(name for one in layouts.values() for name in one.names if name))

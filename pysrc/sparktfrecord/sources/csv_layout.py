@@ -29,9 +29,9 @@ Row = tuple[int, list[str]]
 @dataclass(frozen=True)
 class CsvLayout:
     separator: str
-    # The lines down to the end of the header.
+    # The number of lines down to the end of the header.
     header_lines: int
-    # For each cell of a row; empty for a column that holds nothing.
+    # The name for each cell of a row. It is empty for a column that holds nothing.
     names: list[str]
     # Whether a space follows each separator.
     is_spaced: bool
@@ -107,7 +107,7 @@ def _usual_width(rows: list[Row]) -> int:
 
 
 def _evenness(rows: list[Row]) -> float:
-    """The share of rows that have the usual number of cells, if that is several."""
+    """Return the share of rows that have the usual number of cells, if that is more than one."""
     width = _usual_width(rows)
     return sum(len(cells) == width for _, cells in rows) / len(rows) if width > 1 else 0
 
@@ -117,7 +117,7 @@ def _filled(cells: list[str]) -> set[int]:
 
 
 def _header_position(rows: list[Row]) -> int:
-    """It is the first row to have a cell for each column that is in use."""
+    """Find the header, which is the first row to have a cell for each column that is in use."""
     width = _usual_width(rows)
     used = {at for _, cells in rows if len(cells) == width for at in _filled(cells)} - {0}
     is_comment = [cells[0].startswith("# ") and len(cells) != width for _, cells in rows]

@@ -130,7 +130,7 @@ class Evidence:
             is_long = pc.max(pc.binary_length(values)).as_py() > 15
             self._count(values[:1] if not is_long else values, len(values) if not is_long else 1)
             return
-        # The first few rule out most spellings, at little cost.
+        # The first few cells rule out most spellings, at little cost.
         for part in (values[:_FIRST_CELLS], values[_FIRST_CELLS:]):
             self._count(part, 1)
             self._note_doubts(part)
@@ -156,7 +156,7 @@ class Evidence:
 
     @property
     def decimal_mark(self) -> str | None:
-        """The mark that this column shows for certain."""
+        """Return the decimal mark, if this column shows it for certain."""
         marks = {one.decimal_mark for one in self._best()} if self._has_values else set()
         return marks.pop() if len(marks) == 1 else None
 

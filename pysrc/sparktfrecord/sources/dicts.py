@@ -57,7 +57,7 @@ def _tensors_of_rows(name: str, values: Any) -> pa.Array:
 
 
 def _first_sizes(values: pa.Array | pa.ChunkedArray) -> set[int] | None:
-    """For lists of tensors, their lengths."""
+    """Return the lengths of lists of tensors."""
     if not (pa.types.is_list(values.type) and tensor_shape(values.type)[0]):
         return None
     return set(pc.list_value_length(values).unique().drop_null().to_pylist())

@@ -87,7 +87,7 @@ class Evaluator:
             return compared(kind, self.value(node.this), self.value(node.expression))
         if kind in (*_ARITHMETIC, "div", "mod"):
             return _computed(kind, self.value(node.this), self.value(node.expression))
-        raise TypeError(f"{node.sql('spark')} is not supported. Make it a column first")
+        raise TypeError(f"{node.sql('spark')} is not supported. Store its result as a column")
 
     def _connected(self, kind: str, parts: list[Any]) -> pa.Array:
         found = self.truths(parts[0])
@@ -148,7 +148,7 @@ def _cast(values: Value, data_type: pa.DataType) -> Value:
     if values.type == pa.string() and pa.types.is_temporal(data_type):
         return widened(parsed_times(values)).cast(data_type, safe=False)
     if pa.types.is_decimal(values.type) and pa.types.is_floating(data_type):
-        # By way of text, which gives the nearest double where Arrow's own cast may not.
+        # Cast by way of text, which gives the nearest double where Arrow's own cast may not.
         values = values.cast(pa.string())
     if pa.types.is_integer(data_type) and values.type not in (pa.string(), pa.int64(), pa.bool_()):
         return pc.trunc(values).cast(data_type)
@@ -157,14 +157,14 @@ def _cast(values: Value, data_type: pa.DataType) -> Value:
 
 
 def _digits(data_type: pa.DataType) -> tuple[int, int]:
-    """Those before the point, and after."""
+    """Return the number of digits before the point, and the number after it."""
     if pa.types.is_integer(data_type):
         return 19, 0
     return max(0, data_type.precision - data_type.scale), max(0, data_type.scale)
 
 
 def common_type(left: pa.DataType, right: pa.DataType) -> pa.DataType:
-    """Text is read as what it is compared with."""
+    """Return the type in which to compare two values. Text is read as the type of the other."""
     pair = (left, right)
     if left == right or right == pa.null():
         return left

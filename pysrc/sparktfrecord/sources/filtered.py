@@ -34,10 +34,10 @@ def filtered(source: Source, given: Any) -> Source:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class FilteredSource(Source):
-    # With every column that the condition may need.
+    # This source has every column that the condition may need.
     inner: Source
     condition: Condition
-    # For a column of the condition that `inner` has under another name: that name.
+    # The name in `inner` of each column that the condition knows by another name.
     stored_as: Mapping[str, str] = field(default_factory=dict)
 
     @cached_property

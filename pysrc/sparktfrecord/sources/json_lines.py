@@ -112,7 +112,7 @@ def _parsed(lines: list[bytes], schema: pa.Schema | None) -> pa.RecordBatch:
 
 
 def _is_too_deep(line: bytes) -> bool:
-    """Arrow would follow it until its stack overflows."""
+    """Check the nesting first, since Arrow would follow it until its stack overflows."""
     if line.count(b"[") + line.count(b"{") <= MAX_NESTING:
         return False
     marks = np.frombuffer(_TEXT.sub(b"", line), np.uint8)

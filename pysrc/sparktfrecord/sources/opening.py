@@ -42,12 +42,17 @@ class Reading:
     split: str | Iterable[str] | None = None
     # With no `split`: whether a folder's splits are all taken, and not an error.
     takes_all_subsets: bool = False
+    filesystem: Any = None
     resolver: Resolver = field(default_factory=Resolver)
     workers: Workers | None = None
     # These follow a Spark session's settings. It judges the rows itself, in its own time zone.
     allows_gaps: bool = False
     has_text_folders: bool = False
     is_in_utc: bool = True
+
+    @cached_property
+    def data_resolver(self) -> Resolver:
+        return self.resolver.on(self.filesystem)
 
     @cached_property
     def skips_damage(self) -> bool:
@@ -82,7 +87,7 @@ class Reading:
             self.skips_damage or self.allows_gaps,
             may_match,
         )
-        return listing_of(self.resolver.all(path), wanted)
+        return listing_of(self.data_resolver.all(path), wanted)
 
     def _may_match(self, shards: list[Shard], file_format: str) -> Iterable[bool]:
         if file_format == TFRECORD:
@@ -137,7 +142,9 @@ class Reading:
         if listing.file_format == TFRECORD:
             return self.records(listing)
         if self.skips_damage:
-            raise ArgumentError('on_error = "skip" applies only when reading TFRecord.')
+            raise ArgumentError(
+                'on_error = "skip" applies only when reading TFRecord. Leave it out.'
+            )
         if listing.file_format == PARQUET:
             return open_parquet(listing, doubles, self.given, self.filter)
         if listing.file_format == CSV:

@@ -106,7 +106,7 @@ class ParquetSource(Source):
         return _OPEN_COLUMN_BYTES * len(self.schema)
 
     def size_marks(self) -> tuple[np.ndarray, np.ndarray]:
-        """A row group's own size says little: it is of every column, and encoded."""
+        """A row group's own size says little, since it counts every column and in encoded form."""
 
         def sizes(splits: list[Split]) -> list[int]:
             with open_parquet_file(splits[0].location, splits[0].version) as file:

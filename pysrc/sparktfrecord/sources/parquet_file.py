@@ -65,7 +65,7 @@ class ParquetFile:
 
     @cached_property
     def schema(self) -> pa.Schema:
-        """INT96 times are instants, unless Arrow wrote them and said not."""
+        """INT96 times are taken as instants, unless Arrow wrote them and recorded otherwise."""
         schema = self._parquet.schema_arrow
         is_from_arrow = b"ARROW:schema" in (self._metadata.metadata or {})
         if is_from_arrow or "timestamp" not in str(schema.types):
@@ -154,7 +154,10 @@ class ParquetFile:
 
     @cached_property
     def _groups(self) -> list[tuple[int, int, pq.RowGroupMetaData]]:
-        """The row groups that have rows, each after the offset of its middle and its number."""
+        """The row groups that have rows.
+
+        Each comes after the offset of its middle and its number.
+        """
         groups = map(self._metadata.row_group, range(self._metadata.num_row_groups))
         return [(_middle(one), index, one) for index, one in enumerate(groups) if one.num_rows]
 

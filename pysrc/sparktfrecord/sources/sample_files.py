@@ -210,7 +210,7 @@ def open_samples(
     table = table.set_column(
         table.schema.get_field_index(file_column), file_column, table[file_column].cast(pa.string())
     )
-    root = folder if file_root is None else reading.resolver.one(file_root)
+    root = folder if file_root is None else reading.data_resolver.one(file_root)
     found, is_exact = FoundColumns([(table.schema, root)]), keeps_doubles(doubles)
     return SampleFileSource(
         description=Description(Layout(tuple(found.columns.values())), {}, len(table)),
@@ -239,14 +239,14 @@ def _load_labels(
         if reading.filter is not None:
             holds = Condition("filter", reading.filter, schema).holds
             batches = (batch.filter(holds(batch)) for batch in batches)
-        return pa.Table.from_batches(batches, schema), reading.resolver.one("."), {}
+        return pa.Table.from_batches(batches, schema), reading.data_resolver.one("."), {}
     source = reading.unfiltered(reading.listing(labels, None))
     refusals, kept = getattr(source, "refusals", {}), filtered(source, reading.filter)
     kept = kept.select([name for name in source.schema.names if name not in refusals])
     table = pa.Table.from_batches(kept.stream(), kept.schema)
     for name in refusals:
         table = table.append_column(name, pa.nulls(len(table)))
-    return table, reading.resolver.one(first).parent, refusals
+    return table, reading.data_resolver.one(first).parent, refusals
 
 
 def refuse_sample_options(*given: object) -> None:

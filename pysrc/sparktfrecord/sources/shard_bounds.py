@@ -44,7 +44,7 @@ def _bounds(column: Column, shards: Sequence[Shard]) -> Bounds:
     ]
 
     def ends(at: int) -> pa.Array:
-        """Decoded as the rows are, so that both round the same way."""
+        """Decode the bounds as the rows are decoded, so that both round the same way."""
         stored = [one[at] if one and type(one[at]) is kind else None for one in ranges]
         with contextlib.suppress(Mismatch):
             if any(one is not None for one in stored):

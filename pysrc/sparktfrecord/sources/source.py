@@ -38,7 +38,7 @@ Result = TypeVar("Result")
 SomeSource = TypeVar("SomeSource", bound="Source")
 
 BATCH_BYTES = 4 << 20
-# What one row can cause. Anything else is the job's own failure.
+# The errors that one row can cause. Any other is a failure of the job itself.
 _ROW_FAULTS = (RecordError, SchemaError, DataLossError, LimitError, ModelInputError)
 
 
@@ -113,7 +113,7 @@ class Source(ABC):
 
     @property
     def rows(self) -> int:
-        """Known once the source has been prepared."""
+        """The number of rows, which is known once the source has been prepared."""
         return sum(split.rows or 0 for split in self.splits)
 
     def tasks(self, workers: int, task_bytes: int) -> list[list[Split]]:
@@ -164,7 +164,7 @@ class Source(ABC):
 
     @property
     def open_split_bytes(self) -> int:
-        """What a split holds in memory while it is being read."""
+        """Return the bytes that a split holds in memory while it is being read."""
         return 2 << 20
 
     def size_marks(self) -> tuple[np.ndarray, np.ndarray]:

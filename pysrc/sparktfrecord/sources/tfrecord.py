@@ -190,7 +190,7 @@ def open_shards(
     workers: Workers | None = None,
     inference: Inference = "strict",
 ) -> TFRecordSource:
-    """Where types are inferred, only those of `columns` are."""
+    """Open shards as a source. Where types are inferred, only those of `columns` are."""
     shards = listing.shards
     if not skips_damage:
         require_whole(shards)
@@ -213,7 +213,7 @@ def require_whole(shards: list[Shard]) -> None:
 
 
 def require_manifests(shards: list[Shard], only_warns: bool) -> None:
-    """Inferred, our factors would be numbered anew, and exact doubles taken for text."""
+    """Without a manifest, factors would be numbered anew and exact doubles taken for text."""
     if shard := next((shard for shard in shards if shard.lost_manifest), None):
         problem = f"The types of {shard.location} are unknown: its manifest {shard.lost_manifest}."
         if not only_warns:

@@ -132,7 +132,7 @@ class TypeFinder:
         if any(other != (declared, profiles) for other in others):
             raise SchemaError(
                 f"The {TFDS_FEATURES} files of {quoted(list(map(str, folders)))} differ. Read "
-                "those folders apart, or give `schema`."
+                "those folders apart, or read them with a `schema`."
             )
         found = (
             Description(Layout(()), {}, 0) if declared.is_complete else self._infer(self._shards)
@@ -239,8 +239,8 @@ def _tfds_features(folder: Location) -> tuple[Declared, dict[str, Profile]]:
         texts = {name: file.read_bytes().decode() for name, file in files.items() if file.exists()}
     except ValueError:
         raise SchemaError(
-            f"{folder / TFDS_FEATURES} is not as TFDS writes it, or a file of class names is not. "
-            "Restore it, or give `schema`."
+            f"{folder / TFDS_FEATURES} or a file of class names beside it is not as TFDS writes "
+            "it. Restore that file, or read the data with a `schema`."
         ) from None
     names = {
         name: list(filter(None, map(str.strip, text.split("\n")))) for name, text in texts.items()

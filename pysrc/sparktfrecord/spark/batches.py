@@ -16,7 +16,7 @@ from pyspark.sql import DataFrame
 from sparktfrecord.errors import ArgumentError, PathError
 from sparktfrecord.features.options import Names
 from sparktfrecord.files.locations import Location
-from sparktfrecord.files.uris import PathLike
+from sparktfrecord.files.uris import PathLike, local_uri
 from sparktfrecord.schema.spark_types import lenient_schema_from_spark
 from sparktfrecord.schema.tensors import Shape
 from sparktfrecord.sources.conditions import Condition
@@ -69,7 +69,7 @@ def spark_batches(
 class SparkTable:
     """Each one writes a cache of its own, so none can be stale."""
 
-    paths = row_filter = None
+    paths = row_filter = filesystem = None
     choice = ""
     added_columns: tuple[str, ...] = ()
 
@@ -84,7 +84,7 @@ class SparkTable:
                     "On a cluster, `cache_dir` must name a folder that the executors and this "
                     "machine all reach, such as one on S3 or a shared disk."
                 )
-            cache_dir = f"file://{tempfile.gettempdir()}"
+            cache_dir = local_uri(tempfile.gettempdir())
         folder, mark, query = os.fspath(cache_dir).partition("?")
         self._cache = f"{folder.rstrip('/')}/sparktfrecord-cache-{uuid.uuid4().hex}{mark}{query}"
         with short_errors():

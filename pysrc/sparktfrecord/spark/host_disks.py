@@ -1,4 +1,4 @@
-"""`write_locality="local"`: each host keeps the shards that its own tasks wrote."""
+"""Hosts with disks of their own. With `write_locality="local"`, each keeps the shards it wrote."""
 
 import contextlib
 import time
@@ -15,6 +15,7 @@ from sparktfrecord.errors import ArgumentError, PathError, TFRecordError
 from sparktfrecord.files.locations import Location
 from sparktfrecord.files.uris import PathLike, Resolver
 from sparktfrecord.schema.profile import Description, merge_profiles
+from sparktfrecord.spark.failures import unshared_file
 from sparktfrecord.spark.jobs import SparkWorkers
 from sparktfrecord.tfrecord.staging import Staged
 from sparktfrecord.tfrecord.transaction import Transaction
@@ -24,6 +25,7 @@ from sparktfrecord.threads import Workers
 
 _OVERWRITES = (OVERWRITE, OVERWRITE_PARTITIONS)
 _ROUNDS = 10
+_LOOKING_TASKS = 4
 # Each task holds its slot this long, so that the others land on other hosts.
 _LINGER_SECONDS = 0.3
 
@@ -40,6 +42,16 @@ def on_local_disk(path: PathLike) -> Location:
             'For shared storage use write_locality = "distributed".'
         )
     return target
+
+
+def require_shared(files: Iterable[Location], workers: SparkWorkers) -> None:
+    """Refuse local files that executors lack, before Spark can pass over them as missing."""
+    file = next((one for one in files if one.is_local and one.exists()), None)
+    if file is None or workers.are_on_driver:
+        return
+    are_found = workers.map(Location.exists, [file] * min(workers.count, _LOOKING_TASKS))
+    if not all(are_found) and file.exists():
+        raise unshared_file(str(file))
 
 
 class _HostTransaction(Transaction):
@@ -79,12 +91,12 @@ class HostWrite(Write):
         super().__init__(target, options)
         self.transaction = _HostTransaction(target, workers)
 
-    def stage(self, batches: Iterable[pa.RecordBatch]) -> Staged:
+    def stage(self, batches: Iterable[pa.RecordBatch], task: int | None = None) -> Staged:
         # Nothing is published until all tasks are done, so any data here is older.
         if not self.is_wanted():
             return Staged([], {}, is_skipped=True)
         self.transaction.staging.make_folder()
-        return super().stage(batches)
+        return super().stage(batches, task)
 
     def publish_tasks(self, tasks: Sequence[Staged], workers: Workers | None = None) -> None:
         transaction = self.transaction

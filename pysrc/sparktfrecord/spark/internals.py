@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import pyarrow as pa
 import pyspark
-from py4j.clientserver import ClientServer, JavaParameters, PythonParameters
+from py4j.clientserver import JavaParameters, PythonParameters
 from py4j.java_gateway import GatewayParameters, JavaGateway, JavaObject, java_import
 from pyspark import SparkConf, SparkContext, SparkFiles
 from pyspark.rdd import PythonEvalType
@@ -16,6 +16,7 @@ from pyspark.sql import DataFrame, SparkSession, functions
 from pyspark.sql.types import DataType
 from pyspark.sql.utils import is_remote
 
+from sparktfrecord.spark.gateway import Gateway
 from sparktfrecord.spark.versions import release
 from sparktfrecord.threads import in_background
 
@@ -146,7 +147,7 @@ class Attachment:
     """The gateway's entry point is an AtomicReference, through which R hands over JVM objects."""
 
     def __init__(self, port: int, secret: str) -> None:
-        self._gateway = ClientServer(
+        self._gateway = Gateway(
             JavaParameters(port=port, auth_token=secret, auto_convert=True),
             PythonParameters(port=0, eager_load=False),
         )
@@ -174,10 +175,11 @@ class Attachment:
         return DataFrame(self._gateway.entry_point.getAndSet(None), self.session())
 
     def close(self) -> None:
-        """Let go of a JVM that has ended."""
+        """Let go of a JVM that is ending or has ended."""
         context = self._session.sparkContext
-        context._accumulatorServer.shutdown()
         self._gateway.close()
+        # This waits for the server's next poll, which R need not do.
+        in_background(context._accumulatorServer.shutdown)
         if SparkContext._active_spark_context is context:
             self._make_current(None, None)
             SparkContext._gateway = SparkContext._jvm = None

@@ -17,7 +17,6 @@ import pyarrow as pa
 from py4j.protocol import Py4JError
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import BinaryType, StructField, StructType
-from tqdm import tqdm
 
 from sparktfrecord.progress import progress_bar
 from sparktfrecord.spark.failures import short_errors
@@ -122,7 +121,7 @@ class SparkWorkers(Workers):
                     return
                 time.sleep(_POLL_SECONDS)
 
-    def _show_progress(self, tag: str, bar: tqdm) -> None:
+    def _show_progress(self, tag: str, bar: Any) -> None:
         if not bar.disable:
             stages = self._stages(tag)
             bar.total = sum(stage.numTasks for stage in stages) or None

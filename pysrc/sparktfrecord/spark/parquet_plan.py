@@ -30,9 +30,9 @@ _SWITCHES = (
 
 @dataclass(frozen=True)
 class ParquetScan:
-    # As Spark spells them, percent-encoded.
+    # The files' URIs as Spark spells them, with percent-encoding.
     uris: list[str]
-    # Of all those files, when Spark listed them.
+    # The size of all those files when Spark listed them.
     bytes: int
     # For each column of the table, its name in the files; None if Spark must supply it.
     columns: list[str | None]
@@ -63,7 +63,7 @@ def parquet_scan(table: DataFrame) -> ParquetScan | None:
     listed = plan.projectList() if is_projection else plan.output()
     expressions = [listed.apply(position) for position in range(listed.size())]
     columns = [name if (name := _column_read(one)) in in_files else None for one in expressions]
-    # As one string, because each item of a Java array would be a call of its own.
+    # Fetch them as one string, because each item of a Java array would be a call of its own.
     index = relation.location()
     uris = sorted(
         jvm(spark).scala.Predef.genericWrapArray(index.inputFiles()).mkString(" ").split()

@@ -150,8 +150,8 @@ def scoring_statement(
     """Register the model as a function of the session, and return a `SQLTransformer`'s SQL."""
     if not has_arrow_functions():
         raise SetupError(
-            f"ft_tf_predict() needs Spark 4.1, not {spark.version}. Call spark_tf_predict() on "
-            "the pipeline's result."
+            f"Scoring as a stage of a pipeline needs Spark 4.1, not {spark.version}. Call "
+            "spark_tf_predict() on the pipeline's result."
         )
     batch_size = None if batch_size is None else count("batch_size", batch_size)
     with short_errors():

@@ -80,7 +80,7 @@ def spark_tf_predict(
 
 
 def _takes_function(x: DataFrame) -> bool:
-    """After 4.1, Spark fails to run one on a Parquet scan that has an ML vector."""
+    """After 4.1, Spark fails to run a column function on a Parquet scan that has an ML vector."""
     has_vectors = '"type":"udt"' in x.schema.json()
     return has_arrow_functions() and not (has_vectors and release(x.sparkSession.version) > (4, 1))
 

@@ -15,6 +15,7 @@ from sparktfrecord.sources.tfrecord import (
     TFRecordSource,
 )
 from sparktfrecord.spark.failures import short_errors
+from sparktfrecord.spark.host_disks import require_shared
 from sparktfrecord.spark.jobs import SparkWorkers
 from sparktfrecord.spark.rows import SparkRows, as_spark_reads, open_for_spark
 from sparktfrecord.spark.scan_functions import MAX_DEFLATE_RATIO
@@ -79,7 +80,9 @@ def spark_read_tfrecord(
         reading = as_spark_reads(
             Reading(schema, record_type, columns, filter=filter, split=split, **options), on_error
         )
-        table = _table(spark, open_for_spark(path, reading), reading, decode, shapes, memory)
+        source = open_for_spark(path, reading)
+        require_shared((split.location for split in source.splits), workers)
+        table = _table(spark, source, reading, decode, shapes, memory)
         if count("repartition", repartition, minimum=0):
             table = table.repartition(int(repartition))
         if memory:

@@ -11,7 +11,8 @@ from sparktfrecord.errors import SetupError
 from sparktfrecord.files.locations import private_folder
 from sparktfrecord.spark.failures import short_errors
 from sparktfrecord.spark.internals import is_classic, session_address
-from sparktfrecord.spark.session import prepare
+from sparktfrecord.spark.log_filter import hide_replacement_warnings
+from sparktfrecord.spark.session import planning_on_driver, prepare
 from sparktfrecord.spark.settings import session_settings
 from sparktfrecord.spark.versions import release
 
@@ -30,6 +31,7 @@ def spark_register_tfrecord(spark: SparkSession) -> None:
 
     with short_errors():
         prepare(spark)
+        hide_replacement_warnings(spark)
         bound: dict[str, Any] = {"registered_settings": session_settings(spark)}
         if is_classic(spark):
             # In a file, because Spark sends the source's class to the executors.
@@ -39,7 +41,8 @@ def spark_register_tfrecord(spark: SparkSession) -> None:
         for name in ("tfrecord", "tfrecords"):
             members = bound | {"format_name": name}
             try:
-                spark.dataSource.register(type("BoundSource", (TFRecordSource,), members))
+                with planning_on_driver(spark):
+                    spark.dataSource.register(type("BoundSource", (TFRecordSource,), members))
             except AnalysisException as error:
                 # Spark 4.0 keeps a source that it found by itself, or a JVM connector's.
                 if "DATA_SOURCE_ALREADY_EXISTS" not in str(error):

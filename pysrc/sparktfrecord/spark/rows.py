@@ -111,5 +111,8 @@ class SparkRows:
 
 
 def _unsigned_as_decimal(scalar: pa.DataType) -> pa.DataType:
-    """As Spark reads Parquet's. Those that are known to fit a long are one by now."""
+    """Make unsigned 64-bit integers decimals, as Spark does for Parquet.
+
+    Those that are known to fit a long have been cast already.
+    """
     return pa.decimal128(20, 0) if scalar == pa.uint64() else scalar

@@ -85,7 +85,7 @@ class _Task:
         """A filter below the functions leaves gaps among the numbers."""
         while len(wanted):
             if not self.position <= wanted[0] < self.end:
-                # On through the splits that follow each other among those wanted.
+                # Read on through as many of the wanted splits as follow each other.
                 own = np.unique(np.searchsorted(firsts, wanted, "right") - 1)
                 first, last = own[0], own[0] + np.count_nonzero(own - own[0] == np.arange(len(own)))
                 self.batches, self.rest = (

@@ -6,7 +6,9 @@ Spark moves no filter or choice of columns below `mapInArrow`, but it does below
 
 import base64
 import heapq
+import importlib.util
 import uuid
+import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import accumulate, groupby
@@ -19,7 +21,7 @@ from pyspark.sql.types import ArrayType
 from sparktfrecord.files.partitions import from_texts
 from sparktfrecord.files.splits import Split
 from sparktfrecord.spark.internals import arrow_function, has_arrow_functions, is_classic
-from sparktfrecord.spark.jobs import after_task, numbers_in, task_numbers
+from sparktfrecord.spark.jobs import SparkWorkers, after_task, numbers_in, task_numbers
 from sparktfrecord.spark.rows import SparkRows
 from sparktfrecord.spark.scan_functions import ColumnReader, chunk_count, read_chunks
 from sparktfrecord.spark.session import backquoted
@@ -32,6 +34,8 @@ _SMALL_GROUP_BYTES = 8 << 20
 # What Spark's planner counts for each row that a table starts from, at the least.
 _NARROW_ROW_BYTES = 2
 
+_has_pandas: weakref.WeakKeyDictionary[SparkSession, bool] = weakref.WeakKeyDictionary()
+
 
 def scan_table(
     spark: SparkSession,
@@ -40,7 +44,7 @@ def scan_table(
     size: int,
     may_prune_columns: bool,
 ) -> DataFrame:
-    """`size` is what the planner should take the table for."""
+    """Return the table. `size` is the size in bytes that Spark's planner should assume for it."""
     layout = rows.source.description.layout
     stored = [column.name for column in layout.stored_columns]
     is_partitioned = 0 < len(stored) < len(layout.columns)
@@ -49,11 +53,23 @@ def scan_table(
     tasks = _dealt(tasks) if is_partitioned else tasks
     if may_prune_columns and _suits_column_functions(spark, rows, tasks):
         return _by_column(spark, rows, tasks, size)
-    if is_partitioned:
+    if is_partitioned and (has_arrow_functions() or _executors_have_pandas(spark)):
         return _by_chunk(spark, rows, tasks, size)
     # Spark serves equal plans from one cache entry, though the files may since have changed.
     read = partial(_read_numbered, rows, tasks, uuid.uuid4())
     return task_numbers(spark, len(tasks), size // len(tasks)).mapInArrow(read, rows.spark_schema)
+
+
+def _executors_have_pandas(spark: SparkSession) -> bool:
+    """Before Spark 4.1, only pandas can carry arrays to a function in a `select`."""
+    if spark not in _has_pandas:
+        workers = SparkWorkers(spark, "Checking", progress=False)
+        _has_pandas[spark] = all(workers.map(_is_installed, ["pandas"]))
+    return _has_pandas[spark]
+
+
+def _is_installed(module: str) -> bool:
+    return importlib.util.find_spec(module) is not None
 
 
 def _read_numbered(
@@ -99,7 +115,7 @@ def _by_column(
     table = table.select(
         *folders.values(), bounds[number].alias("first"), bounds[number + 1].alias("end")
     )
-    # In two steps, since a sequence is held whole.
+    # The numbers are made in two steps, since Spark holds a whole sequence in memory.
     starts = functions.expr(f"explode(sequence(first, end - 1, {_MAX_RANGE}))")
     table = table.where("first < end").select(*folders.values(), "end", starts.alias("first"))
     numbers = functions.expr(f"explode(sequence(first, least(first + {_MAX_RANGE}, end) - 1))")
@@ -165,7 +181,10 @@ def _groups_table(
 
 
 def _longs(numbers: Sequence[int]) -> Column:
-    """As one text that Spark folds into a constant, since each item would be a call to the JVM."""
+    """Send the numbers as one text that Spark folds into a constant.
+
+    Otherwise each would be a call to the JVM.
+    """
     return functions.split(functions.lit(",".join(map(str, numbers))), ",").cast("array<long>")
 
 

@@ -1,12 +1,15 @@
 """What we need of a Spark session: a supported version, and our code on its executors."""
 
+import contextlib
 import hashlib
+import importlib.resources
 import os
+import shutil
 import sys
 import threading
 import weakref
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -18,6 +21,8 @@ from sparktfrecord.files.locations import private_folder
 from sparktfrecord.spark.internals import is_classic, scala_context
 from sparktfrecord.spark.kernels import send_kernels
 from sparktfrecord.spark.versions import check_spark_version
+
+_TASKS_PYTHON = "spark.sql.execution.pyspark.python"
 
 _done: weakref.WeakKeyDictionary[Any, set[str]] = weakref.WeakKeyDictionary()
 _lock = threading.Lock()
@@ -48,11 +53,8 @@ def once_per_session(spark: SparkSession, key: str, action: Callable[[SparkSessi
 def _send_core(spark: SparkSession) -> None:
     check_spark_version(spark.version)
     if is_classic(spark):
-        context = spark.sparkContext
-        if "PYSPARK_PYTHON" not in os.environ:
-            configured = context.getConf().get("spark.pyspark.python", "")
-            own = sys.executable if runs_on_driver(spark) else ""
-            context.pythonExec = configured or own or context.pythonExec
+        _choose_python(spark)
+        _send_pyspark_to_yarn(spark)
     send = (
         spark.sparkContext.addPyFile
         if is_classic(spark)
@@ -63,19 +65,68 @@ def _send_core(spark: SparkSession) -> None:
         send_kernels(send)
 
 
+def _choose_python(spark: SparkSession) -> None:
+    """As in spark-submit, the setting comes before the variable. PySpark reads only the latter."""
+    context = spark.sparkContext
+    if configured := context.getConf().get("spark.pyspark.python", ""):
+        context.pythonExec = configured
+    elif "PYSPARK_PYTHON" not in os.environ and runs_on_driver(spark):
+        context.pythonExec = sys.executable
+
+
+def _send_pyspark_to_yarn(spark: SparkSession) -> None:
+    """YARN's hosts have no Spark home, and Spark sends pyspark only if Python started it."""
+    context = spark.sparkContext
+    if context.master != "yarn" or context.getConf().get("spark.yarn.isPython") == "true":
+        return
+    home = context.sparkHome or os.environ.get("SPARK_HOME", "")
+    archives = sorted(Path(home, "python", "lib").glob("*.zip")) if home else []
+    for archive in archives:
+        context.addFile(archive.as_uri())
+    # They arrive in the folder where Python starts.
+    paths = [*(archive.name for archive in archives), context.environment.get("PYTHONPATH")]
+    context.environment["PYTHONPATH"] = ":".join(filter(None, paths))
+
+
+@contextlib.contextmanager
+def planning_on_driver(spark: SparkSession) -> Iterator[None]:
+    """Register a data source within this, since Spark runs its Python on the driver as well.
+
+    The executors' Python may not be there, as when it comes from an archive.
+    """
+    if not is_classic(spark) or shutil.which(spark.sparkContext.pythonExec):
+        yield
+        return
+    context = spark.sparkContext
+    on_executors = context.pythonExec
+    if not spark.conf.get(_TASKS_PYTHON, None):
+        spark.conf.set(_TASKS_PYTHON, on_executors)
+    context.pythonExec = sys.executable
+    try:
+        yield
+    finally:
+        context.pythonExec = on_executors
+
+
 @cache
 def _core_archive() -> str:
     """Zip this package, so that executors need only the libraries it uses."""
-    root = Path(sparktfrecord.__file__).resolve().parent
-    sources = {
-        path.relative_to(root.parent): path.read_bytes() for path in sorted(root.rglob("*.py"))
-    }
+    sources = dict(_sources(importlib.resources.files(sparktfrecord), sparktfrecord.__name__))
     digest = hashlib.sha256(b"".join(sources.values())).hexdigest()[:12]
     archive = private_folder() / f"sparktfrecord-{digest}.zip"
     with zipfile.ZipFile(archive, "w") as zipped:
         for path, content in sources.items():
-            zipped.writestr(zipfile.ZipInfo(path.as_posix()), content)
+            zipped.writestr(zipfile.ZipInfo(path), content)
     return str(archive)
+
+
+def _sources(folder: Any, path: str) -> Iterator[tuple[str, bytes]]:
+    """The package may itself have come from an archive, as with `spark-submit --py-files`."""
+    for entry in sorted(folder.iterdir(), key=lambda one: one.name):
+        if entry.is_dir():
+            yield from _sources(entry, f"{path}/{entry.name}")
+        elif entry.name.endswith(".py"):
+            yield f"{path}/{entry.name}", entry.read_bytes()
 
 
 def parallelism(spark: SparkSession) -> int:

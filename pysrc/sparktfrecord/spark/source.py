@@ -182,7 +182,9 @@ class _Writer(DataSourceArrowWriter):
     table_write: Any
 
     def write(self, iterator: Iterator[pa.RecordBatch]) -> _Message:
-        return _Message(self.table_write.stage(iterator))
+        from sparktfrecord.spark.write import partition_number
+
+        return _Message(self.table_write.stage(iterator, partition_number()))
 
     def commit(self, messages: list[WriterCommitMessage | None]) -> None:
         try:
@@ -206,9 +208,8 @@ class _StreamWriter(_StreamBase):
 
         task = TaskContext.get()
         assert task is not None
-        return _Message(
-            self.table_write.stage(iterator), self.table_write, task.getLocalProperty(QUERY_ID)
-        )
+        staged = self.table_write.stage(iterator, task.partitionId())
+        return _Message(staged, self.table_write, task.getLocalProperty(QUERY_ID))
 
     def commit(self, messages: list[Any], batchId: int) -> None:
         try:

@@ -70,7 +70,7 @@ def stream_write_tfrecord(
     }
     with short_errors():
         prepare(spark := x.sparkSession)
-        # So that a mistake shows now, and not in the first batch.
+        # Check the options here, so that a mistake shows now and not in the first batch.
         checked = write_options(schema_from_spark(x.schema.jsonValue()), **options)
         Write(spark_resolver(spark).one(path, for_writing=True), checked).is_wanted()
         writer = x.writeStream.option("checkpointLocation", os.fspath(checkpoint))

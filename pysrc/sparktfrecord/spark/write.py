@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import pyarrow as pa
+from pyspark import TaskContext
 from pyspark.sql import DataFrame
 
 from sparktfrecord.errors import ArgumentError
@@ -109,20 +110,24 @@ def _stage_directly(
         return None
     if scan.rest is None:
         tasks = source.tasks(workers.count, workers.max_task_bytes // 2)
-        results = workers.map(partial(_stage_unless_unsure, write, source.batches), tasks)
+        stage = partial(_stage_unless_unsure, write, source.batches)
+        results = workers.map(stage, list(enumerate(tasks)))
     else:
         versions = {split.location: split.version for split in source.splits}
         join = partial(joined_batches, source, resolver, versions)
         stage = partial(_stage_unless_unsure, write, join)
-        results = workers.map_partitions(tuned_hand_off(scan.rest), stage)
+        results = workers.map_partitions(
+            tuned_hand_off(scan.rest), lambda rows: stage((partition_number(), rows))
+        )
     return None if None in results else [staged for staged in results if staged]
 
 
 def _stage_unless_unsure(
-    write: Write, read: Callable[[Any], Iterable[pa.RecordBatch]], work: Any
+    write: Write, read: Callable[[Any], Iterable[pa.RecordBatch]], task: tuple[int, Any]
 ) -> Staged | None:
+    number, work = task
     try:
-        return write.stage(read(work))
+        return write.stage(read(work), number)
     except NeedsSpark:
         return None
 
@@ -130,7 +135,15 @@ def _stage_unless_unsure(
 def _stage_through_spark(table: DataFrame, write: Write, workers: SparkWorkers) -> list[Staged]:
     # Tasks take columns by position, and Spark stumbles over names with dots or backticks.
     numbered = table.toDF(*(f"c{position}" for position in range(len(table.columns))))
-    return workers.map_partitions(tuned_hand_off(numbered), write.stage)
+    return workers.map_partitions(
+        tuned_hand_off(numbered), lambda rows: write.stage(rows, partition_number())
+    )
+
+
+def partition_number() -> int:
+    task = TaskContext.get()
+    assert task is not None
+    return task.partitionId()
 
 
 def tuned_hand_off(table: DataFrame) -> DataFrame:

@@ -13,7 +13,7 @@ from sparktfrecord.threads import for_each
 
 @dataclass(frozen=True)
 class Claim:
-    """A manifest's word on one file."""
+    """What one manifest says about one file."""
 
     manifest_file: Location
     manifest: Manifest
@@ -86,12 +86,15 @@ class Catalog:
         ]
 
     def is_being_replaced(self, single_file: Location) -> bool:
-        """Its new manifest goes in before it does."""
+        """Say whether a job is replacing the file.
+
+        The new manifest is published before the file is.
+        """
         writes, tag = self.snapshot.writes(single_file.parent), file_tag(single_file.name)
         return any(tag_of(one) == tag and roles != {MANIFEST} for one, roles in writes.items())
 
     def lost_manifest(self, file: Location) -> str | None:
-        """For a file that no manifest speaks for: if one should, say what became of it."""
+        """For a file that no manifest lists but one should, say what became of that manifest."""
         write = write_of_shard(file.name)
         for group in self._speaking_for(file):
             for manifest, problem in group.problems.items():

@@ -75,7 +75,7 @@ def is_in_use(entry: fs.FileInfo) -> bool:
 
 
 def has_committed(folder: Location, write: str) -> bool:
-    return bool(control_file(folder, write, MANIFEST).info().size)
+    return bool(control_file(folder, write, MANIFEST).info(is_file=True).size)
 
 
 @dataclass(frozen=True)

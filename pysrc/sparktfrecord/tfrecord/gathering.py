@@ -97,7 +97,7 @@ class Gatherer:
 
     @property
     def can_seek(self) -> bool:
-        """Whether any record is reached by reading little else."""
+        """Say whether any record can be reached without reading much else."""
         sizes = np.diff(self.offsets[self.first_rows]).tolist()
         return all(
             compression == NONE or restarts or size <= MIN_INDEXED_BYTES
@@ -245,9 +245,7 @@ class Gatherer:
         compression, restarts = self._compressions[number], self._restarts[number]
         block = min(start // BLOCK_BYTES, len(restarts))
         if compression == NONE:
-            read = np.frombuffer(
-                file.get_stream(start, end - start).read_buffer(end - start), np.uint8
-            )
+            read = np.frombuffer(file.read_at(end - start, start), np.uint8)
             if len(read) < end - start:
                 raise files_changed()
             return start, read
@@ -255,7 +253,7 @@ class Gatherer:
         origin, after = block * BLOCK_BYTES, -(-end // BLOCK_BYTES) - 1
         first = restarts[block - 1] if block else 0
         last = restarts[after] if after < len(restarts) else self._shards[number].size
-        packed = pa.BufferReader(file.get_stream(first, last - first).read_buffer(last - first))
+        packed = pa.BufferReader(file.read_at(last - first, first))
         stream = resumed(packed) if block else decompressing(packed, compression)
         content, done = allocate(end - origin, np.uint8), 0
         with contextlib.suppress(BrokenStream):

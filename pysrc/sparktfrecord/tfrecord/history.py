@@ -76,10 +76,11 @@ class History:
     def _newest_first(self) -> Iterator[Manifest]:
         for file in (self._folder / name for name in sorted(self._manifests, reverse=True)):
             try:
-                # An empty one only keeps a stopped write from committing.
+                # An empty manifest only keeps a stopped write from committing.
                 if content := file.read_bytes():
                     yield load_manifest(content)
             except UnusableManifest as problem:
                 raise PathError(
-                    f"Cannot tell which rows have been written: {file} {problem}."
+                    f"Cannot tell which rows have been written: {file} {problem}. Restore that "
+                    "file, or write to a new folder."
                 ) from None

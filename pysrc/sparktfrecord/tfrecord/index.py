@@ -23,7 +23,7 @@ _CHECKSUM = struct.Struct("<I")
 
 @dataclass(frozen=True)
 class Index:
-    # Of each record with its framing, before any compression.
+    # The size of each record with its framing, before any compression.
     sizes: np.ndarray
     # Where in a compressed file each block after the first starts, if blocks inflate alone.
     restarts: Sequence[int] = ()

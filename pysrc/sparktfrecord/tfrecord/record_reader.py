@@ -1,8 +1,11 @@
 """Streams the records of a file, or of a split of one, checking every checksum."""
 
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 import numpy as np
+import pyarrow as pa
 
 from sparktfrecord.codec.buffers import allocate
 from sparktfrecord.codec.kernels import frames
@@ -24,8 +27,12 @@ from sparktfrecord.tfrecord.compression import (
 )
 from sparktfrecord.tfrecord.runs import Joiner, Place, Run, Skipped
 from sparktfrecord.tfrecord.side_files import require_format
+from sparktfrecord.threads import in_background
+
+Opener = Callable[[], pa.NativeFile]
 
 RUN_BYTES = 4 << 20
+_SPLITS_AHEAD = 2
 _RUN_RECORDS = 1 << 16
 # A piece this many times smaller than a run is joined to its neighbours, up to so many.
 _SMALL_SHARE, _MAX_PIECES = 16, 256
@@ -85,16 +92,31 @@ def _joined(pieces: Iterator[Run | Skipped], run_bytes: int) -> Iterator[Run | S
 
 def _pieces(splits: Iterable[Split], run_bytes: int) -> Iterator[Run | Skipped]:
     offsets = allocate(_RUN_RECORDS + 1, np.int64)[: _RUN_RECORDS + 1]
-    for split in splits:
-        pieces = _pieces_of(split, run_bytes, offsets)
+    for split, opener in _with_openers(splits):
+        pieces = _pieces_of(split, opener, run_bytes, offsets)
         yield from _with_loss(split, split.loss, pieces) if split.loss else pieces
 
 
-def _pieces_of(split: Split, run_bytes: int, offsets: np.ndarray) -> Iterator[Run | Skipped]:
+def _with_openers(splits: Iterable[Split]) -> Iterator[tuple[Split, Opener]]:
+    """Remote splits are fetched while those before them are read."""
+    waiting: deque[tuple[Split, Opener]] = deque()
+    for split in splits:
+        opener = partial(split.location.open, span=(split.start, split.end))
+        is_local = split.location.is_local
+        waiting.append((split, opener if is_local else in_background(opener).result))
+        while len(waiting) > (0 if is_local else _SPLITS_AHEAD):
+            yield waiting.popleft()
+    while waiting:
+        yield waiting.popleft()
+
+
+def _pieces_of(
+    split: Split, opener: Opener, run_bytes: int, offsets: np.ndarray
+) -> Iterator[Run | Skipped]:
     location = split.location
     with (
         location.explained("read"),
-        location.open() as file,
+        opener() as file,
         unchanged(location, split.version) as check,
     ):
         compression = detect(file) if split.start == 0 else NONE

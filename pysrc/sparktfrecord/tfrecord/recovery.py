@@ -54,7 +54,8 @@ def rivals_in(snapshot: Snapshot, folders: Iterable[Location], own: str) -> list
         for write, roles in snapshot.writes(folder).items():
             if write != own and roles != {MANIFEST} and not control.tag_of(write):
                 names = [control_file(folder, write, one).name for one in roles & {DRAFT, JOURNAL}]
-                times = [snapshot.listings[folder][name].mtime_ns / 1e9 for name in names]
+                entries = [snapshot.listings[folder][name] for name in names]
+                times = [(one.mtime_ns or time.time_ns()) / 1e9 for one in entries]
                 seconds = time.time() - max(times) if times else None
                 rivals.append(Rival(folder, write, MANIFEST in roles, seconds))
     return rivals
@@ -85,7 +86,7 @@ def settle(folder: Location, write: str) -> None:
                 emptied.delete_if_empty()
                 emptied = emptied.parent
         control_file(folder, write, JOURNAL).delete()
-    if (manifest := control_file(folder, write, MANIFEST)).info().size == 0:
+    if (manifest := control_file(folder, write, MANIFEST)).info(is_file=True).size == 0:
         manifest.delete()
 
 
@@ -99,12 +100,13 @@ def clear_the_way(rivals: list[Rival], empty_file: Location) -> list[Location]:
     taken = []
     for rival in rivals:
         folder, write = rival.folder, rival.id
-        if rival.has_ended or not folder.is_in_bucket:
+        if rival.has_ended or folder.store.renames:
             settle(folder, write)
         elif journal := _revoke(folder, write):
             # Its commit may be under way too. Where a store refuses to make a file twice, an
-            # empty file in its manifest's place and that commit cannot both be made.
-            if not empty_file.move_to_new(empty_file):
+            # empty file in its manifest's place and that commit cannot both be made. Some
+            # servers only pretend to refuse, so that is tried first.
+            if folder.store.creates_once and not empty_file.move_to_new(empty_file):
                 empty_file.move_to_new(control_file(folder, write, MANIFEST))
             if control.has_committed(folder, write):
                 settle(folder, write)
@@ -138,8 +140,8 @@ def _journal(folder: Location, write: str) -> Journal | None:
     """Look before reading, since a journal can appear just after a read has missed it."""
     journal = control_file(folder, write, JOURNAL)
     try:
-        return Journal.load(journal) if journal.exists() else None
+        return Journal.load(journal) if journal.exists(is_file=True) else None
     except PathError:
-        if journal.exists():
+        if journal.exists(is_file=True):
             raise
         return None

@@ -41,7 +41,7 @@ class Skipped:
 
     records: int = 0
     bytes: int = 0
-    # Of the first.
+    # Where the first damage lies.
     place: Place | None = None
     reason: str = ""
 

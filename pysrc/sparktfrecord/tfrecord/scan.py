@@ -24,7 +24,7 @@ SAMPLE_RECORDS = 100
 class Scan:
     survey: Survey = field(default_factory=Survey)
     skipped: Skipped = field(default_factory=Skipped)
-    # By file.
+    # The split points that were found in each file.
     splits: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
     records: Counter[str] = field(default_factory=Counter)
     plain: set[str] = field(default_factory=set)

@@ -2,6 +2,7 @@
 
 import contextlib
 import secrets
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,6 +15,9 @@ from sparktfrecord.tfrecord.compression import BLOCK_BYTES, NONE, Deflater
 from sparktfrecord.tfrecord.index import MIN_INDEXED_BYTES, Index, dump_index
 from sparktfrecord.tfrecord.manifest import SPLIT_BYTES, Contents, Ends
 
+# Takes a partition folder, and returns the place of the task's next shard in it.
+Targets = Callable[[str], Location]
+
 
 @dataclass(frozen=True)
 class StagedShard:
@@ -22,8 +26,12 @@ class StagedShard:
     folder: str
     contents: Contents
     has_index: bool = False
-    # As `Ranges` packs them.
+    # The ranges of its columns, as `Ranges` packs them.
     ranges: bytes = b""
+    # The name that it must be published under, if its task has chosen one.
+    final_name: str | None = None
+    # The staged file only stands for the shard's bytes, which the store keeps out of sight.
+    is_deferred: bool = False
 
     @property
     def index_name(self) -> str:
@@ -61,13 +69,18 @@ class _NotingFile:
 
 
 class _OpenShard:
-    def __init__(self, location: Location, compression: str) -> None:
-        self.location = location
-        self.file = _NotingFile(location.create())
+    def __init__(self, location: Location, compression: str, target: Location | None) -> None:
+        self.location, self.target = location, target
+        self.file = _NotingFile(location.create(target))
         self.sink = self.file if compression == NONE else Deflater(self.file, compression)
         self.sizes: list[np.ndarray] = []
         self.splits, self.ranges = SplitPoints(), Ranges()
         self.records = self.bytes = 0
+
+    @property
+    def staged_name(self) -> str:
+        name = self.location.name
+        return self.location.store.staged_path(name, self.file.size) if self.target else name
 
 
 class ShardWriter:
@@ -81,9 +94,10 @@ class ShardWriter:
         max_records: int | None,
         max_bytes: int | None,
         ranges: Ranges | None = None,
+        targets: Targets | None = None,
     ) -> None:
         """`ranges` is for records that no longer have their columns, and covers all of them."""
-        self._ranges = ranges
+        self._ranges, self._targets = ranges, targets
         self._staging, self._folder, self._compression = staging, folder, compression
         self._max_records, self._max_bytes = max_records, max_bytes
         self._open: _OpenShard | None = None
@@ -114,7 +128,9 @@ class ShardWriter:
     def start(self) -> _OpenShard:
         if self._open is None:
             # A random name, so that two attempts at one task never share a file.
-            self._open = _OpenShard(self._staging / secrets.token_hex(12), self._compression)
+            location = self._staging / secrets.token_hex(12)
+            target = self._targets(self._folder) if self._targets else None
+            self._open = _OpenShard(location, self._compression, target)
         return self._open
 
     def close(self) -> list[StagedShard]:
@@ -130,7 +146,7 @@ class ShardWriter:
                 (self._staging / shard.index_name).delete()
             if self._open is not None:
                 self._open.file.close()
-                self._open.location.delete()
+                (self._staging / self._open.staged_name).delete()
 
     def _finish(self, shard: _OpenShard) -> None:
         with shard.location.explained("write"):
@@ -145,9 +161,16 @@ class ShardWriter:
             contents = replace(contents, unpacked=shard.bytes, restarts=points)
         has_index = bool(shard.sizes) and shard.bytes >= MIN_INDEXED_BYTES
         ranges = (self._ranges or shard.ranges).packed()
-        self._staged.append(
-            staged := StagedShard(shard.location.name, self._folder, contents, has_index, ranges)
+        staged = StagedShard(
+            shard.staged_name,
+            self._folder,
+            contents,
+            has_index,
+            ranges,
+            final_name=shard.target.name if shard.target else None,
+            is_deferred=shard.staged_name != shard.location.name,
         )
+        self._staged.append(staged)
         if has_index:
             restarts = shard.sink.restarts if isinstance(shard.sink, Deflater) else ()
             index = dump_index(Index(np.concatenate(shard.sizes), restarts), contents)

@@ -30,9 +30,9 @@ class Shard:
     # What the manifest says of the file, or else how the file differs from that.
     contents: Contents | None = None
     loss: Loss | None = None
-    # For a file of ours with no manifest: what became of that.
+    # If the file is ours and has no manifest, this says what became of the manifest.
     lost_manifest: str | None = None
-    # From the manifest or from a scan.
+    # The number of records, from the manifest or from a scan.
     records: int | None = None
     split_points: tuple[tuple[int, int], ...] = ()
     # Whether a scan has found it not to be compressed.

@@ -32,7 +32,7 @@ def identify(location: Location) -> str | None:
 
 
 def _has_header(head: bytes) -> bool:
-    """Anywhere in it, so that a shard which is damaged at its start is still a shard."""
+    """Look for a header anywhere, so that a shard with a damaged start is still a shard."""
     return len(head) >= HEADER_BYTES and (
         find_header(np.frombuffer(bytearray(head), np.uint8), 0, len(head)) >= 0
     )

@@ -76,9 +76,8 @@ class Snapshot:
             return True
         if not all(map(is_hidden, self.entries(partition))):
             return False
-        # In a bucket, deleting the last object can leave a marker of its folder.
         return (
-            partition.is_in_bucket
+            not partition.store.removes_empty_folders
             or bool(self.writes(partition))
             or any(file.parent == partition for file in self._uncommitted)
         )

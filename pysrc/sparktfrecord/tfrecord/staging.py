@@ -23,7 +23,7 @@ from sparktfrecord.files.locations import Location
 from sparktfrecord.files.partitions import folder_name, spelled
 from sparktfrecord.schema.layout import Layout
 from sparktfrecord.schema.profile import Profile
-from sparktfrecord.tfrecord.shard_writer import ShardWriter, StagedShard
+from sparktfrecord.tfrecord.shard_writer import ShardWriter, StagedShard, Targets
 from sparktfrecord.tfrecord.write_options import WriteOptions
 
 _BATCH_BYTES = 8 << 20
@@ -50,6 +50,7 @@ def stage(
     staging: Location,
     options: WriteOptions,
     max_bytes: int | None,
+    targets: Targets | None = None,
 ) -> Staged:
     layout = options.layout
     encoder = Encoder(layout, options.unchecked_columns)
@@ -64,6 +65,7 @@ def stage(
                 options.max_records_per_file,
                 max_bytes,
                 ranges,
+                targets,
             )
         return writers[folder]
 

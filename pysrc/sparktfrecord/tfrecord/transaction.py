@@ -42,7 +42,9 @@ class Transaction:
 
     def begin(self) -> None:
         folder = self.folder
-        while folder.is_local and not folder.exists():
+        while (
+            folder.store.removes_empty_folders and folder != folder.parent and not folder.exists()
+        ):
             self._new_folders.append(folder)
             folder = folder.parent
         try:
@@ -70,7 +72,7 @@ class Transaction:
     def __exit__(
         self, kind: type | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        was_overtaken = isinstance(error, PathError) and not self.claim.exists()
+        was_overtaken = isinstance(error, PathError) and not self.claim.exists(is_file=True)
         self.abort()
         if was_overtaken and not isinstance(error, PathExistsError):
             raise self.overtaken() from None
@@ -202,7 +204,7 @@ class Transaction:
             elif publishing:
                 for write in publishing:
                     settle(self.folder, write)
-            elif not self.claim.exists():
+            elif not self.claim.exists(is_file=True):
                 raise self.overtaken()
             else:
                 # A later write that is still staging is left to take its own turn.

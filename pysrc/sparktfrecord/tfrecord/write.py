@@ -1,5 +1,6 @@
 """One write of a table: its tasks' shards, its save mode, and the transaction that publishes it."""
 
+import itertools
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -26,7 +27,7 @@ from sparktfrecord.tfrecord.history import History
 from sparktfrecord.tfrecord.index import index_name
 from sparktfrecord.tfrecord.manifest import Manifest, dump_manifest
 from sparktfrecord.tfrecord.recovery import clear_the_way
-from sparktfrecord.tfrecord.shard_writer import StagedShard
+from sparktfrecord.tfrecord.shard_writer import StagedShard, Targets
 from sparktfrecord.tfrecord.snapshot import SUCCESS_FILE, Snapshot, consistently
 from sparktfrecord.tfrecord.staging import Staged, stage, stage_empty_shard
 from sparktfrecord.tfrecord.summaries import merged, put_aside
@@ -40,8 +41,11 @@ from sparktfrecord.tfrecord.write_options import (
 )
 from sparktfrecord.threads import Workers
 
-# S3 publishes by copying, which it refuses for an object past 5 GiB.
+# An object store publishes by copying, and S3 copies up to 5 GiB in one request.
 _MAX_SHARD_BYTES = 3 << 30
+_LOCAL_WRITES = (
+    'To leave shards on their own disks, use write_locality = "local" in spark_write_tfrecord().'
+)
 
 
 class Write:
@@ -83,16 +87,18 @@ class Write:
             return self.target.exists()
         return consistently(lambda snapshot: self._destination(snapshot).has_data())
 
-    def stage(self, batches: Iterable[pa.RecordBatch]) -> Staged:
-        """Do one task's share, here or on an executor."""
+    def stage(self, batches: Iterable[pa.RecordBatch], task: int | None = None) -> Staged:
+        """Do one task's share, here or on an executor. Number all tasks, in order, or none."""
         if not self.transaction.staging.exists():
             raise PathError(
                 f"A task cannot see the folder that the driver made in {self.target}. Executors "
-                'must share that storage with the driver, or use write_locality = "local".'
+                f"must share that storage with the driver. {_LOCAL_WRITES}"
             )
         max_bytes = _MAX_SHARD_BYTES if self._is_folder else None
         batches = self._within_partition(batches) if self._partition else batches
-        staged = stage(batches, self.transaction.staging, self.options, max_bytes)
+        staged = stage(
+            batches, self.transaction.staging, self.options, max_bytes, self._targets(task)
+        )
         return put_aside(staged, self.transaction.staging) if self.stages_summaries else staged
 
     def describe(self, tasks: Sequence[Staged], workers: Workers | None = None) -> Description:
@@ -110,7 +116,12 @@ class Write:
     def unseen(self, shards: Sequence[StagedShard]) -> list[StagedShard]:
         """Return the shards that are not in the staging folder as their tasks reported them."""
         sizes = self.transaction.staged_sizes()
-        return [shard for shard in shards if sizes.get(shard.name) != shard.contents.size]
+        return [
+            shard
+            for shard in shards
+            if shard.name not in sizes
+            or not (shard.is_deferred or sizes[shard.name] == shard.contents.size)
+        ]
 
     def publish_tasks(self, tasks: Sequence[Staged], workers: Workers | None = None) -> None:
         shards = [shard for task in tasks for shard in task.shards]
@@ -130,7 +141,7 @@ class Write:
             raise PathError(
                 f"{len(unseen)} of the {len(shards)} files that tasks wrote under {self.target} "
                 "are missing there, so nothing was published. Executors must write to storage "
-                'that the driver sees too: use a shared path, or write_locality = "local".'
+                f"that the driver sees too. {_LOCAL_WRITES}"
             )
         # A stream would otherwise leave a file for each moment in which nothing came.
         if not shards and self.options.write_id and History(self.target).last_write:
@@ -146,11 +157,22 @@ class Write:
         elif self._publish_folder(shards, description, partitions, workers):
             self._mark_success()
 
+    def _targets(self, task: int | None) -> Targets | None:
+        """A task that names its own shards spares some stores a copy of each."""
+        if task is None or not (self._is_folder and self.target.store.defers_uploads):
+            return None
+        names = (self._shard_name(f"{task:06}{shard:06}") for shard in itertools.count())
+        return lambda folder: self.target / f"{folder}/{next(names)}".lstrip("/")
+
+    def _shard_name(self, number: str) -> str:
+        return f"part-{self.transaction.id}-{number}{SUFFIXES[self.options.compression]}"
+
     def _is_allowed(self) -> bool:
         is_taken = self.options.mode in (ERROR, IGNORE) and self.has_data()
         if is_taken and self.options.mode == ERROR:
+            modes = '"overwrite" or "append"' if self._is_folder else '"overwrite"'
             raise PathExistsError(
-                f'{self.target} already exists. Use mode = "overwrite" or "append", or a new path.'
+                f"{self.target} already exists. Use mode = {modes}, or a new path."
             )
         return not is_taken
 
@@ -188,11 +210,12 @@ class Write:
         workers: Workers | None,
     ) -> bool:
         transaction = self.transaction
-        digits, suffix = max(5, len(str(len(shards)))), SUFFIXES[self.options.compression]
-        by_path = {
-            f"{shard.folder}/part-{transaction.id}-{index:0{digits}}{suffix}".lstrip("/"): shard
-            for index, shard in enumerate(shards)
-        }
+        digits, by_path = max(5, len(str(len(shards)))), {}
+        for index, shard in enumerate(shards):
+            name = shard.final_name or self._shard_name(f"{index:0{digits}}")
+            by_path[f"{shard.folder}/{name}".lstrip("/")] = shard
+        if len(by_path) != len(shards):
+            raise AssertionError("Two tasks had the same number.")
         own_ids = dict([self.options.write_id] if self.options.write_id else [])
         manifest = Manifest(
             description, {path: one.contents for path, one in by_path.items()}, write_ids=own_ids
@@ -254,7 +277,7 @@ class Write:
             yield batch
 
     def _mark_success(self) -> None:
-        """After the clean-up, which removes the mark of a write that this one replaces."""
+        """Do this after the clean-up, which removes the mark of the write that was replaced."""
         if self.options.marks_success:
             self.transaction.abort()
             try:

@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from sparktfrecord.arguments import choice, comma_separated, count, names, require_known
+from sparktfrecord.arguments import as_given, choice, comma_separated, count, names, require_known
 from sparktfrecord.errors import ArgumentError
 from sparktfrecord.schema.layout import Layout, check_record_type, layout_for
 from sparktfrecord.tfrecord.compression import check_compression
@@ -59,7 +59,7 @@ def write_options(
     mode = check_mode(mode or (None if write_id is None else APPEND))
     if write_id is not None and mode != APPEND:
         raise ArgumentError(
-            f'`write_id` is for appends, and not for mode = "{mode}". Leave one out.'
+            f'`write_id` is for appends, and not for mode = "{mode}". Leave one of them out.'
         )
     if mode == OVERWRITE_PARTITIONS and not layout.partition_by:
         raise ArgumentError(
@@ -82,7 +82,7 @@ def write_options(
 def _checked_id(given: Any) -> WriteId:
     is_pair = isinstance(given, tuple | list) and len(given) == 2
     if not (is_pair and isinstance(given[0], str) and given[0]):
-        raise ArgumentError(f"`write_id` must be a name and a whole number, not {given!r}.")
+        raise ArgumentError(f"`write_id` must be a name and a whole number, not {as_given(given)}.")
     return given[0], count("write_id", given[1], minimum=0)
 
 

@@ -33,7 +33,7 @@ class ArrayBatches:
         # The epoch and the next step of the latest pass, and how many passes workers had made.
         self._latest: tuple[int, int] | None = None
         self._worker_passes = 0
-        # Where one worker goes on from, by a state of its own.
+        # Where a worker resumes, if it was given a state of its own.
         self._own_start: tuple[int, int] | None = None
         self._for_keras: _KerasEpoch | None = None
         if loader.options.output in (TORCH, JAX):

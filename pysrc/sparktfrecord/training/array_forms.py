@@ -91,7 +91,7 @@ def _narrowed(wide: np.ndarray, name: str) -> np.ndarray:
     """Doubles round as any model's input would, unless that changes whole numbers such as IDs."""
     if wide.dtype == np.float64:
         rounding = Rounding()
-        narrow_values = narrow(pa.array(wide), name, rounding)
+        narrow_values = narrow(pa.array(wide), name, rounding, "Rescale it, or set JAX_ENABLE_X64.")
         change = rounding.changed_whole_number
     else:
         narrow_values = wide.astype(np.int32)

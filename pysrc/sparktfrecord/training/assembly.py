@@ -51,9 +51,10 @@ class Data(Protocol):
 
     # The paths as the user gave them, if there are any.
     paths: Any
+    filesystem: Any
     added_columns: tuple[str, ...]
     row_filter: Any
-    # With the paths, this tells one cache from another.
+    # Together with the paths, this tells one cache from another.
     choice: str
 
     def condition(self, given: Any) -> Condition: ...
@@ -71,6 +72,7 @@ class Files:
     added_columns: tuple[str, ...] = ()
     row_filter: Any = None
     choice: str = ""
+    filesystem: Any = None
 
     @property
     def schema(self) -> pa.Schema:
@@ -128,7 +130,7 @@ def batches(data: Data, options: Options) -> Any:
     if options.balance:
         sampling = balanced(options.balance, plan, source, training)
     elif options.mix is not None:
-        sampling = mixed_paths(options.mix, data.paths, stored, training)
+        sampling = mixed_paths(options.mix, data.paths, data.filesystem, stored, training)
     shuffles = bool(options.labels or sampling) if options.shuffle is None else options.shuffle
     lengths = _lengths(source, options.bucket_by) if options.bucket_by else None
     is_reordered = shuffles or sampling or lengths is not None
@@ -167,7 +169,8 @@ def _reused(plan: Plan, data: Data, options: Options, extra: list[str]) -> tuple
     """Data to predict on has no labels, and test data may have no weights."""
     labels = [one.column.name for one in members_of(plan.labels)]
     if options.labels and set(options.labels) != set(labels):
-        raise ArgumentError(f"`plan` has the label {quoted(labels) or 'none'}. Leave `label` out.")
+        own_label = f"the label {quoted(labels)}" if labels else "no label"
+        raise ArgumentError(f"`plan` was made with {own_label}. Leave `label` out.")
     available = data.schema.names
     if not options.labels and not any(match_name(name, available) for name in labels):
         plan = replace(plan, labels=(), weights=())
@@ -185,7 +188,8 @@ def _check(plan: Plan, source: Source, options: Options) -> None:
             raise missing_value(tensor.name)
     arrays = [one.name for one in plan.tensors if one.feature.depth and one.name == one.column.name]
     if options.bucket_by is not None and options.bucket_by not in arrays:
-        raise ArgumentError(f"`bucket_by` must name one of the chosen arrays: {quoted(arrays)}.")
+        remedy = f"Name one of {quoted(arrays)}." if arrays else "There is none, so leave it out."
+        raise ArgumentError(f"`bucket_by` must name one of the chosen arrays. {remedy}")
 
 
 def _lengths(source: Source, column: str) -> np.ndarray:

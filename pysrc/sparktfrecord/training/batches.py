@@ -26,6 +26,7 @@ def tfrecord_batches(
     split: Names = None,
     schema: Any = None,
     on_error: str = "stop",
+    filesystem: Any = None,
     **options: Any,
 ) -> Any:
     """Read TFRecord files as batches that are ready for `fit()`, with no parse spec.
@@ -39,7 +40,7 @@ def tfrecord_batches(
         seed: Chooses the order of every epoch, and the validation split. By default 0.
 
     Keyword Args:
-        filter, split, schema, on_error: As in `read_tfrecord()`.
+        filter, split, schema, on_error, filesystem: As in `read_tfrecord()`.
         weight: A column of sample weights.
         plan: Prepare the rows as other batches do: those, their `.plan`, or its file. Their
             labels come too if the data has them. Rows are then shuffled only on request.
@@ -98,9 +99,8 @@ def tfrecord_batches(
         is the next epoch. Their `.plan` says how they were made, and is what scoring needs.
     """
     given = given_options(batch_size, features, label, shuffle, seed, options)
-    return batches(
-        tfrecord_files(path, filter=filter, split=split, schema=schema, on_error=on_error), given
-    )
+    reading = {"filter": filter, "split": split, "schema": schema, "on_error": on_error}
+    return batches(tfrecord_files(path, filesystem=filesystem, **reading), given)
 
 
 @shows_options
@@ -116,6 +116,7 @@ def parquet_batches(
     split: Names = None,
     schema: Any = None,
     on_error: str = "stop",
+    filesystem: Any = None,
     doubles: str = "exact",
     file_column: str | None = None,
     file_values: Names = None,
@@ -140,7 +141,10 @@ def parquet_batches(
     given = given_options(batch_size, features, label, shuffle, seed, options)
     reading = {"filter": filter, "split": split, "schema": schema, "on_error": on_error}
     return batches(
-        parquet_files(path, doubles, file_column, file_values, file_root, **reading), given
+        parquet_files(
+            path, doubles, file_column, file_values, file_root, filesystem=filesystem, **reading
+        ),
+        given,
     )
 
 
@@ -176,6 +180,7 @@ def _files(path: Paths, reading: Reading, file_format: str, doubles: str) -> Fil
         added,
         reading.filter,
         f"{reading.split} {reading.filter}",
+        reading.filesystem,
     )
 
 

@@ -39,7 +39,7 @@ class Bundles:
                 alike.setdefault(treatment(output), []).append(position)
             else:
                 by_type[position] = {None: [position]}
-        # For each bundle, the positions of its tensors in `specs`.
+        # For each bundle, this has the positions of its tensors in `specs`.
         self.members = [
             [at for some in alike.values() for at in some] for alike in by_type.values()
         ]

@@ -84,4 +84,4 @@ def _write(source: Source, folder: Location, exact: set[str]) -> None:
     )
     write = Write(folder, options)
     with write.transaction, contextlib.closing(in_order(source)) as batches:
-        write.publish_tasks([write.stage(source.completed_batches(batches))])
+        write.publish_tasks([write.stage(source.completed_batches(batches), task=0)])

@@ -126,7 +126,7 @@ def _files_when_run(filenames: tf.Tensor, split: Any) -> tf.data.Dataset:
 
 
 def tfrecord_spec(
-    path: Paths, *, columns: str | Iterable[str] | None = None
+    path: Paths, *, columns: str | Iterable[str] | None = None, filesystem: Any = None
 ) -> Spec | tuple[Spec, Spec]:
     """Return the features argument for `tf.io.parse_example`.
 
@@ -136,12 +136,13 @@ def tfrecord_spec(
     Args:
         path: A file, a folder or a glob, or several. Files with no manifest are scanned.
         columns: The columns to parse. By default, all.
+        filesystem: As in `read_tfrecord()`.
 
     Returns:
         A dict. For SequenceExample records, the context's and the feature lists', as
         `tf.io.parse_sequence_example` takes them.
     """
-    description = profiled_description(path, columns)
+    description = profiled_description(path, columns, filesystem)
     context: Spec = {}
     feature_lists: Spec = {}
     for tensor in parsed_tensors(description):

@@ -24,7 +24,7 @@ from sparktfrecord.threads import MAX_CONVERTING_THREADS, Prefetch, prefetched_m
 from sparktfrecord.training.order import Draws, Window
 from sparktfrecord.training.streamed import ROW_OVERHEAD_BYTES, Batches, Streamed
 
-# Where single records are dear, a window has this many blocks from all over the data.
+# Where single records are slow to reach, a window has this many blocks from all over the data.
 _BLOCKS_IN_WINDOW, _REMOTE_BLOCKS_IN_WINDOW = 256, 32
 _MARK_BYTES = 1 << 16
 _MAX_GATHERED_ROWS = 1 << 20
@@ -159,6 +159,6 @@ Reader = Indexed | Masked | Streamed
 
 
 def _part_of(records: Records, first: int, last: int) -> Records:
-    """With data of its own, since the parser's scratch grows with that."""
+    """Give some records only their own bytes, since the parser's scratch grows with those."""
     offsets = records.offsets[first : last + 1]
     return Records(records.data[offsets[0] : offsets[-1] + SLACK_BYTES], offsets - offsets[0])

@@ -33,7 +33,7 @@ class Block:
 
     count: int
     size: int
-    # For each bundle.
+    # The values of each bundle.
     values: list[Values]
 
 
@@ -41,7 +41,7 @@ class Block:
 class Side:
     """Which rows of the data some batches have."""
 
-    # With every column that there is, each in its own type.
+    # This source has every column of the data, each in its own type.
     data: Source
     selection: Selection
     splitter: Splitter | None = None
@@ -58,10 +58,10 @@ class Loader:
     # The plan's columns, as tensors are most cheaply made of them.
     source: Source
     shuffles: bool = False
-    # Only where rows leave the files' order.
+    # There is a reader only if rows are taken out of the files' order.
     reader: Reader | None = None
     sampling: Sampling | None = None
-    # For `bucket_by`, of each row.
+    # The length of each row, for `bucket_by`.
     lengths: np.ndarray | None = field(default=None, repr=False)
 
     def steps(self, num_shards: int, shard_index: int) -> Steps:

@@ -1,11 +1,12 @@
 """The options that the three batch functions share: the plan's, and those for the order of rows."""
 
+import difflib
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, TypeVar
 
-from sparktfrecord.arguments import choice, count, quoted
+from sparktfrecord.arguments import choice, count
 from sparktfrecord.errors import ArgumentError
 from sparktfrecord.features.options import Names, PlanOptions
 
@@ -68,7 +69,11 @@ class Options(PlanOptions):
 def options_of(given: Mapping[str, Any]) -> Options:
     known = [field.name for field in fields(Options)]
     if unknown := [name for name in given if name not in known]:
-        raise ArgumentError(f"{quoted(unknown)} is not an option. Use {quoted(known, 30)}.")
+        alike = difflib.get_close_matches(unknown[0], known, 1, 0.75)
+        remedy = (
+            f"Did you mean `{alike[0]}`?" if alike else "The function's help lists its options."
+        )
+        raise ArgumentError(f'"{unknown[0]}" is not an option. {remedy}')
     return Options(**given)
 
 

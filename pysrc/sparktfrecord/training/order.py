@@ -61,7 +61,7 @@ class Steps:
 
     @cached_property
     def _division(self) -> tuple[int, list[int]]:
-        """The number of full global steps, and the rows of each that follows."""
+        """The number of full global steps, and the number of rows in each step after those."""
         size, shards = self.batch_size * self.num_shards, self.num_shards
         full, rest = divmod(self.rows, size)
         if self.drops_remainder or not rest:
@@ -130,7 +130,7 @@ class Steps:
 class Sampling:
     """Each epoch takes a set number of rows from each group, repeating them if it must."""
 
-    # For each row of the data.
+    # The group of each row of the data.
     groups: np.ndarray
     weights: Sequence[float]
 

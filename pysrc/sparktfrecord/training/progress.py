@@ -15,7 +15,11 @@ _NEXT, _JOINT, _SEED, _NUMBER, _JOINED = slice(0, 2), slice(2, 4), 4, 5, 6
 
 
 class Progress:
-    """The numbers lie in shared memory, because a worker's copy of the batches goes with it."""
+    """Where the next pass starts.
+
+    The numbers lie in shared memory, because a worker's copy of the batches is lost when the worker
+    ends.
+    """
 
     def __init__(self, epoch: int, step: int) -> None:
         self._shared = multiprocessing.RawArray("q", _ROWS * (_JOINED + _MAX_WORKERS))
@@ -43,7 +47,7 @@ class Progress:
         self._rows[shard % _ROWS, _NEXT] = epoch, step
 
     def set_epoch(self, shard: int, epoch: Any) -> None:
-        """The epoch that is due keeps its step."""
+        """Make the next pass that epoch. If it is already the next, it keeps its starting step."""
         if (epoch := count("epoch", epoch, minimum=0)) != self.next_start(shard)[0]:
             self.start_at(shard, epoch, 0)
 

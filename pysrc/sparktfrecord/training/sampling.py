@@ -72,7 +72,9 @@ def balanced(balance: Any, plan: Plan, source: Source, training: Selection) -> S
     return _sampling("balance", groups, _weights("balance", balance, count, "class"), training)
 
 
-def mixed_paths(mix: Any, paths: Any, source: Source, training: Selection) -> Sampling:
+def mixed_paths(
+    mix: Any, paths: Any, filesystem: Any, source: Source, training: Selection
+) -> Sampling:
     """`mix` has a weight for each of `paths`, in their order or by path."""
     if not isinstance(paths, list | tuple) or len(paths) < 2:
         raise ArgumentError("`mix` needs a list of several paths to draw from.")
@@ -82,7 +84,8 @@ def mixed_paths(mix: Any, paths: Any, source: Source, training: Selection) -> Sa
     weights, owners = _weights("mix", mix, len(paths), "path"), dict[str, int]()
     for number, path in enumerate(paths):
         for shard in list_shards(
-            Resolver().all(path), wanted=replace(EVERYTHING, file_format=None, allows_gaps=True)
+            Resolver().on(filesystem).all(path),
+            wanted=replace(EVERYTHING, file_format=None, allows_gaps=True),
         ):
             if owners.setdefault(shard.location.uri, number) != number:
                 raise ArgumentError(

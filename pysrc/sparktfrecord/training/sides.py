@@ -57,7 +57,7 @@ class HashSplit:
 
 @dataclass(frozen=True)
 class ConditionSplit:
-    # As the user gave it.
+    # The condition as the user gave it.
     given: Any
     condition: Condition
 
@@ -79,7 +79,7 @@ def sides(splitter: Splitter, source: Source) -> tuple[Splitter, Selection, Sele
         argument = "validation_split" if isinstance(splitter, HashSplit) else "validation"
         raise ArgumentError(
             f"`{argument}` leaves one side with none of the {len(mask):,} rows: it holds out "
-            f"{'all' if mask.any() else 'none'} of them."
+            f"{'all' if mask.any() else 'none'} of them. Change it so that both sides get rows."
         )
     return splitter, Selection.of(~mask), Selection.of(mask)
 

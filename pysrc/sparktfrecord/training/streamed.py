@@ -15,7 +15,7 @@ from sparktfrecord.tfrecord.gathering import files_changed
 from sparktfrecord.threads import Prefetch, Workers
 from sparktfrecord.training.order import Draws, Window
 
-# What a row costs a window beside its values.
+# The memory that a row takes in a window, beside its values.
 ROW_OVERHEAD_BYTES = 32
 
 _TASK_BYTES = 16 << 20

@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from sparktfrecord.codec.buffers import bytes_and_offsets
 from sparktfrecord.training.graph import Arrays, Graph
+from sparktfrecord.training.keras_shuffle import mark_as_shuffled
 from sparktfrecord.training.loader import Block, Loader, peek_steps
 from sparktfrecord.training.progress import Progress
 
@@ -51,8 +52,10 @@ def tensorflow_batches(loader: Loader, keeps_alive: Any, epoch: int, step: int) 
     dataset.__class__ = _extended(dataset.__class__)
     dataset.plan, dataset.levels = loader.plan, loader.plan.levels
     dataset._loader, dataset._steps, dataset._progress = loader, steps, progress
-    # Here and not in `blocks`, which TensorFlow never lets go of.
+    # The data is kept alive here and not in `blocks`, which TensorFlow never lets go of.
     dataset._data = keeps_alive
+    if loader.shuffles:
+        mark_as_shuffled(dataset)
     return dataset
 
 
@@ -65,7 +68,10 @@ class _Batches:
         return self._loader.text(self._steps)
 
     def cardinality(self) -> tf.Tensor:
-        """That of a whole epoch, even if the first starts late. Keras asks only once."""
+        """Return the length of a whole epoch, even if the first starts late.
+
+        Keras asks only once.
+        """
         return tf.constant(len(self._steps), tf.int64)
 
     def set_epoch(self, epoch: int) -> None:

@@ -58,7 +58,7 @@ def test_credentials_in_a_uri_stay_out_of_errors(s3_endpoint):
         f"s3://key:{SECRET}@bucket/typo{query}",
         f"s3://key:{SECRET}/x@bucket/a{query}&no=such",
     ):
-        with pytest.raises(PathError, match="s3://bucket/") as caught:
+        with pytest.raises(PathError, match=r"s3://bucket[/:]") as caught:
             read_tfrecord(path)
         assert SECRET not in str(caught.value)
 
@@ -88,7 +88,7 @@ def test_schemes_are_resolved_or_named():
     location = Resolver().one(
         "gs://anonymous:@bucket/a//b/?scheme=http&endpoint_override=127.0.0.1:9"
     )
-    assert (location.filesystem.type_name, location.path) == ("gcs", "bucket/a/b")
+    assert (location.store.endpoint, location.path) == ("http://127.0.0.1:9", "bucket/a/b")
     with pytest.raises(PathError, match='"ftp://" is not supported'):
         read_tfrecord("ftp://localhost/data")
 

@@ -15,6 +15,7 @@ import tensorflow as tf
 from models import saved, scaling
 from oracle import example, write_records
 from sparktfrecord import batch_predict, parquet_batches, write_tfrecord
+from sparktfrecord.errors import SchemaError
 from sparktfrecord.files.uris import Resolver
 from sparktfrecord.predict.model import prepare_model
 from sparktfrecord.schema.types import VECTOR
@@ -37,6 +38,24 @@ def score(tmp_path):
 
 def echo(folder, dtype, shape=(None,)):
     return saved(folder, lambda x: {"y": x}, x=(shape, dtype))
+
+
+def test_inputs_that_keras_named_are_called_by_their_number(score, tmp_path):
+    write_tfrecord({"a": [1.0], "b": [2.0], "c": [3.0]}, data := tmp_path / "data")
+    single = keras.Sequential([keras.Input([2]), keras.layers.Dense(1)])
+    single.export(tmp_path / "exported", verbose=False)
+    pair = [keras.Input([1]), keras.Input([1])]
+    double = keras.Model(pair, keras.layers.Add()(pair))
+    for model, takes in [
+        (single, r"input 1 \(float32 \[any, 2\]\)"),
+        (tmp_path / "exported", r"input 1 \(float32 \[any, 2\]\)"),
+        (double, r"input 1 .*, input 2 "),
+    ]:
+        with pytest.raises(SchemaError, match=f"takes {takes}.* in order, in `inputs`") as raised:
+            score(data, model)
+        assert "keras_tensor" not in str(raised.value)
+        assert "input_layer" not in str(raised.value)
+    assert score(data, double, inputs=["a", "c"]) == ([{"prediction": [4.0]}], [])
 
 
 def test_one_text_input_takes_its_own_member_or_feature(score, tmp_path):

@@ -37,10 +37,10 @@ def opened(monkeypatch):
     """The data files that have been opened."""
     files, original = set(), Location.open
 
-    def noting(location):
+    def noting(location, **options):
         if not location.name.startswith("."):
             files.add(location)
-        return original(location)
+        return original(location, **options)
 
     monkeypatch.setattr(Location, "open", noting)
     return files

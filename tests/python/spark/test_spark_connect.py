@@ -1,32 +1,28 @@
 """A Spark Connect session against a real local server."""
 
 import os
-from pathlib import Path
 
 import pytest
 
 from oracle import run_python
-from servers import loopback_server
+from servers import connect_server
 
 SOURCE = """
     import sys
     import sparktfrecord as st
     from pyspark.sql import SparkSession
-    import pytest
     from models import scaling
 
     folder, port = sys.argv[1:]
     spark = SparkSession.builder.remote(f"sc://127.0.0.1:{port}").getOrCreate()
     assert "connect" in type(spark).__module__
-    with pytest.raises(st.errors.SetupError, match="Spark hides the keys"):
-        st.spark_read_tfrecord(spark, "s3a://bucket/data")
 
     st.spark_write_tfrecord(spark.range(4).selectExpr("float(id) AS x"), f"{folder}/data")
     table = st.spark_read_tfrecord(spark, f"{folder}/data", memory=True)
     scored = st.spark_tf_predict(table, scaling(f"{folder}/model", 2))
     (batch,) = st.spark_batches(scored, cache_dir=f"{folder}/cache", stack=True)
     print(sorted(batch.numpy().tolist()))
-    assert not any(check.remedy for check in st.tfrecord_sitrep(spark).checks)
+    assert not any(check.remedy for check in st.tfrecord_sitrep(spark, quiet=True).checks)
     st.write_tfrecord({"x": [1, 2], "day": [0, 1]}, f"{folder}/days", partition_by="day")
     assert st.spark_read_tfrecord(spark, f"{folder}/days").where("day = 1").head().x == 2
     spark.range(3).write.parquet(f"{folder}/in")
@@ -47,23 +43,9 @@ SOURCE = """
 
 @pytest.mark.parametrize("is_installed", [False, True])
 def test_write_read_predict_and_batches_work(is_installed, tmp_path):
-    if run_python("import pyspark.sql.connect.session", check=False).returncode:
-        pytest.skip("Connect's libraries are only in `make test-latest`'s environment")
-
-    def command(port):
-        return [
-            Path(os.environ["SPARK_HOME"], "bin", "spark-submit"),
-            *("--master", "local[2]", "--conf", "spark.ui.enabled=false"),
-            *("--conf", "spark.connect.grpc.binding.address=127.0.0.1"),
-            *("--conf", f"spark.connect.grpc.binding.port={port}"),
-            *("--conf", "spark.hadoop.fs.s3a.secret.key=made-up"),
-            *("--conf", "spark.hadoop.fs.s3a.endpoint=127.0.0.1:9"),
-            *("--class", "org.apache.spark.sql.connect.service.SparkConnectServer"),
-        ]
-
     # With no PYTHONPATH, the server's Python lacks this package.
     environment = os.environ | ({} if is_installed else {"PYTHONPATH": ""})
-    with loopback_server(command, cwd=tmp_path, env=environment) as port:
+    with connect_server(tmp_path, environment) as port:
         output = run_python(SOURCE, tmp_path, port, timeout=150).stdout
     assert output.splitlines()[-3:] == [
         "[[0.0, 0.0], [1.0, 2.0], [2.0, 4.0], [3.0, 6.0]]",

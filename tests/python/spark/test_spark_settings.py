@@ -3,6 +3,7 @@
 import stat
 import uuid
 
+import botocore.session
 import pytest
 
 from oracle import column, shards
@@ -15,6 +16,7 @@ from sparktfrecord import (
     write_tfrecord,
 )
 from sparktfrecord.errors import SchemaError, SetupError
+from sparktfrecord.spark.source_options import SourceResolver
 
 MODE = "spark.sql.sources.partitionOverwriteMode"
 
@@ -155,15 +157,31 @@ def test_encryption_in_the_session_is_never_dropped(session, s3_endpoint):
     path = f"s3a://bucket/{uuid.uuid4().hex}"
     session.conf.set("fs.s3a.endpoint", s3_endpoint)
     spark_register_tfrecord(session)
-    session.conf.set("fs.s3a.encryption.algorithm", "SSE-KMS")
-    for write in (
-        lambda: spark_write_tfrecord(session.range(1), path),
-        lambda: spark_batches(session.range(1), cache_dir=path),
-    ):
-        with pytest.raises(SetupError, match=r"fs\.s3a\.encryption\.algorithm"):
-            write()
-    with pytest.raises(Exception, match=r"cannot honour fs\.s3a\.encryption\.algorithm"):
-        session.range(1).write.format("tfrecord").mode("append").save(path)
+    session.conf.set("fs.s3a.encryption.algorithm", "AES256")
+    spark_write_tfrecord(session.range(1), f"{path}/function")
+    batches = spark_batches(session.range(1), cache_dir=f"{path}/cache")
+    session.range(1).write.format("tfrecord").mode("append").save(f"{path}/format")
+    client = botocore.session.get_session().create_client("s3", endpoint_url=s3_endpoint)
+    found = client.list_objects_v2(Bucket="bucket", Prefix=path.rpartition("/")[2])["Contents"]
+    assert len(batches) == 1 and len({one["Key"].split("/")[1] for one in found}) == 3
+    for one in found:
+        assert (
+            client.head_object(Bucket="bucket", Key=one["Key"])["ServerSideEncryption"] == "AES256"
+        )
+
+
+@pytest.mark.parametrize(
+    ("path", "own", "other"),
+    [
+        ("gs://bucket/data", "fs.gs.auth.type", "fs.azure.account.auth.type"),
+        ("abfss://data@account.dfs.core.windows.net/", "fs.azure.sas", "fs.s3a.endpoint"),
+    ],
+)
+def test_the_options_of_one_store_do_not_speak_for_another(path, own, other):
+    with pytest.raises(SetupError, match="cannot see the session's settings"):
+        SourceResolver({other: "x"}, None, None).one(path, for_writing=True)
+    told = SourceResolver({own: "UNAUTHENTICATED"}, None, None)
+    assert str(told.one(path, for_writing=True)) == path
 
 
 def test_a_format_that_cannot_see_the_endpoint_does_not_try_aws(session, s3_endpoint):

@@ -55,6 +55,7 @@ def test_the_report_covers_executors_and_says_what_to_do(spark, monkeypatch, tmp
         ("tensorflow", "sparktfrecord.tfrecord_batches(sys.argv[1])", "tensorflow"),
         ("torch", "sparktfrecord.tfrecord_batches(sys.argv[1], output='torch')", "torch"),
         ("apache_beam", "import sparktfrecord.beam", "beam"),
+        ("datasketches", "sparktfrecord.tfrecord_stats(sys.argv[1])", "statistics"),
     ],
 )
 def test_a_missing_extra_is_named(module, use, extra, tmp_path):
@@ -63,6 +64,17 @@ def test_a_missing_extra_is_named(module, use, extra, tmp_path):
         f"import sys, sparktfrecord; sys.modules['{module}'] = None; {use}", tmp_path, check=False
     )
     assert f'It comes with the "{extra}" extra' in result.stderr
+
+
+def test_a_plan_is_learnt_without_the_library_of_statistics(tmp_path):
+    write_tfrecord({"x": [1.0, None, 3.0]}, tmp_path)
+    result = run_python(
+        "import sys, sparktfrecord; sys.modules['datasketches'] = None\n"
+        "options = dict(impute='median', normalize=True, shuffle=False, output='numpy')\n"
+        "print(next(iter(sparktfrecord.tfrecord_batches(sys.argv[1], **options)))['x'][1])",
+        tmp_path,
+    )
+    assert float(result.stdout) == 0
 
 
 @pytest.mark.parametrize("compression", [None, "gzip"])
@@ -88,7 +100,7 @@ def test_a_write_sizes_its_batches_where_no_other_thread_can_see(spark, tmp_path
             seen.update(session.conf.get(name, None) for name in names)
 
     class Measuring(Write):
-        def stage(self, batches):
+        def stage(self, batches, task):
             raise DataLossError(f"{max(batch.num_rows for batch in batches)} rows")
 
     monkeypatch.setattr("sparktfrecord.spark.write.Write", Measuring)

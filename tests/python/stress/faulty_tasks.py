@@ -39,8 +39,8 @@ class FaultyWrite(Write):
         super().__init__(*arguments)
         self._fault, self._point, self._attempts, self._marks = fault, point, attempts, Path(marks)
 
-    def stage(self, batches):
-        staged = super().stage(self._passing(batches))
+    def stage(self, batches, task=None):
+        staged = super().stage(self._passing(batches), task)
         self._reach("with its files complete")
         return staged
 

@@ -65,7 +65,15 @@ def die_at(point):
 
         setattr(Location, name, step)
 
-    for name in ("create", "move_to", "move_to_new", "copy_to", "delete", "make_folder"):
+    for name in (
+        "create",
+        "write_bytes",
+        "move_to",
+        "move_to_new",
+        "copy_to",
+        "delete",
+        "make_folder",
+    ):
         mortal(name)
 
 

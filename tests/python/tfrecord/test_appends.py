@@ -88,11 +88,12 @@ def test_an_append_opens_no_more_files_for_the_appends_before_it(
     partition_by, tmp_path, monkeypatch
 ):
     calls, counts = [], []
-    for name in ("open", "entries", "info"):
-        original = getattr(Location, name)
-        monkeypatch.setattr(
-            Location, name, lambda own, original=original: calls.append(1) or original(own)
-        )
+
+    def noting(method):
+        return lambda *given, **named: calls.append(1) or method(*given, **named)
+
+    for name in ("open", "read_bytes", "entries", "info"):
+        monkeypatch.setattr(Location, name, noting(getattr(Location, name)))
     for number in range(30):
         calls.clear()
         append(tmp_path, "a", number, partition_by=partition_by)

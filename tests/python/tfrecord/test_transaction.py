@@ -15,6 +15,7 @@ from oracle import column, example, write_records
 from sparktfrecord import batch_predict, read_tfrecord, write_tfrecord
 from sparktfrecord.errors import PathError, SchemaError
 from sparktfrecord.files.locations import Location
+from sparktfrecord.files.stores.filesystems import ArrowStore
 from sparktfrecord.files.uris import Resolver
 from sparktfrecord.tfrecord import control
 from sparktfrecord.tfrecord.recovery import settle
@@ -59,7 +60,7 @@ def test_a_folder_that_appears_while_it_is_listed_was_empty(tmp_path):
         def get_file_info(self, selector):
             raise FileNotFoundError(2, selector.base_dir)
 
-    assert Location(Overtaken(), str(tmp_path)).entries() == []
+    assert Location(ArrowStore(Overtaken(), "file"), str(tmp_path)).entries() == []
 
 
 @pytest.mark.parametrize("name", ["folder", "one.tfrecord"])
@@ -75,7 +76,9 @@ def test_a_write_that_stalls_in_its_commit_fails_if_another_gets_there(name, fol
         content = source.read_bytes()
         monkeypatch.setattr(Location, "move_to_new", move_to_new)
         write_tfrecord({"x": [2]}, path)
-        if source.is_in_bucket or name != "folder":  # As if the request were already on its way.
+        if (
+            not source.store.renames or name != "folder"
+        ):  # As if the request were already on its way.
             source.parent.make_folder()
             source.write_bytes(content)
         return move_to_new(source, target)
@@ -180,11 +183,11 @@ def test_a_journal_that_appears_while_its_write_is_stopped_is_no_error(tmp_path,
     folder, write = Resolver().one(tmp_path), control.new_write_id()
     journal, exists = control.control_file(folder, write, control.JOURNAL), Location.exists
 
-    def appearing(location):
+    def appearing(location, **options):
         if location == journal and not looks:
             looks.append(location)
             journal.write_bytes(control.Journal(["part-new"], []).dump())
-        return exists(location)
+        return exists(location, **options)
 
     looks = []
     (tmp_path / "part-new").touch()

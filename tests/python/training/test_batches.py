@@ -5,6 +5,7 @@ import gc
 import math
 import threading
 import time
+import warnings
 from decimal import Decimal
 
 import keras
@@ -380,6 +381,24 @@ def test_keras_fits_in_one_line(batches_of):
     )
     history = model.fit(training, validation_data=validation, epochs=4, verbose=0, shuffle=False)
     assert history.history["val_accuracy"][-1] > 0.9
+
+
+def test_fit_warns_about_shuffling_only_if_the_batches_are_not_shuffled(tmp_path):
+    write_tfrecord({"x": [0.5, 1.5], "y": [1.0, 2.0]}, tmp_path)
+    model = keras.Sequential([keras.layers.Dense(1)])
+    model.compile("sgd", "mse", run_eagerly=True)
+
+    def warns(dataset):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            model.fit(dataset, verbose=0)
+        return any("`shuffle=True`" in str(one.message) for one in caught)
+
+    assert not warns(tfrecord_batches(tmp_path, label="y", stack=True))
+    # Older versions of Keras never warn.
+    assert warns(tfrecord_batches(tmp_path, label="y", stack=True, shuffle=False)) == warns(
+        tf.data.Dataset.from_tensors(([[0.5]], [1.0]))
+    )
 
 
 @pytest.mark.parametrize(

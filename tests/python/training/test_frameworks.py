@@ -83,7 +83,8 @@ def test_a_state_dict_resumes_after_the_last_batch_taken(make):
     [
         {},
         {"num_workers": 2},
-        {"num_workers": 3, "persistent_workers": True},
+        {"num_workers": 2, "multiprocessing_context": "fork"},
+        {"num_workers": 3, "multiprocessing_context": "fork", "persistent_workers": True},
         {"num_workers": 2, "multiprocessing_context": "spawn", "persistent_workers": True},
     ],
     ids=str,
@@ -123,19 +124,21 @@ def test_two_ranks_of_ddp_see_every_row_once(make, tmp_path):
         from sparktfrecord import tfrecord_batches
         import torch
 
-        rank, folder, port, _ = sys.argv[1:]
-        batches = tfrecord_batches(f"{folder}/data", 32, "id", shuffle=True, output="torch")
-        address = f"tcp://127.0.0.1:{port}"
-        torch.distributed.init_process_group("gloo", address, world_size=2, rank=int(rank))
-        model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(1, 1))
-        loader, epochs = torch.utils.data.DataLoader(batches, batch_size=None, num_workers=2), []
-        for _ in range(4):
-            epochs.append([])
-            for batch in loader:
-                model(batch["id"].float()[:, None]).sum().backward()
-                epochs[-1].append(batch["id"].tolist())
-        torch.distributed.destroy_process_group()
-        print(json.dumps(epochs))
+        if __name__ == "__main__":
+            rank, folder, port, _ = sys.argv[1:]
+            batches = tfrecord_batches(f"{folder}/data", 32, "id", shuffle=True, output="torch")
+            address = f"tcp://127.0.0.1:{port}"
+            torch.distributed.init_process_group("gloo", address, world_size=2, rank=int(rank))
+            model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(1, 1))
+            loader = torch.utils.data.DataLoader(batches, batch_size=None, num_workers=2)
+            epochs = []
+            for _ in range(4):
+                epochs.append([])
+                for batch in loader:
+                    model(batch["id"].float()[:, None]).sum().backward()
+                    epochs[-1].append(batch["id"].tolist())
+            torch.distributed.destroy_process_group()
+            print(json.dumps(epochs))
     """
     ranks = run_together(source, 2, tmp_path, GLOO_SOCKET_IFNAME="lo")
     for first, second in zip(*ranks, strict=True):

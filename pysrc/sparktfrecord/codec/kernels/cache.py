@@ -4,6 +4,7 @@ import atexit
 import contextlib
 import hashlib
 import importlib.util
+import os
 import pickle
 import shutil
 import tempfile
@@ -13,7 +14,6 @@ from pathlib import Path
 from typing import Any
 
 import numba
-import platformdirs
 from numba.core import caching, config, serialize
 
 SENT_PACKAGE = "sparktfrecord_kernels"
@@ -36,7 +36,7 @@ def cache_folder() -> Path | None:
     for source in sorted(kernels.iterdir(), key=lambda entry: entry.name):
         if source.name.endswith(".py"):
             digest.update(source.read_bytes())
-    folder = platformdirs.user_cache_path("sparktfrecord") / "kernels" / digest.hexdigest()[:16]
+    folder = _user_cache() / "kernels" / digest.hexdigest()[:16]
     if not _is_writable(folder):
         if _sent_kernels(folder.name) is None:
             return None
@@ -45,6 +45,16 @@ def cache_folder() -> Path | None:
     with contextlib.suppress(OSError):
         _adopt_sent_kernels(folder)
     return folder
+
+
+def _user_cache() -> Path:
+    try:
+        import platformdirs
+    except ModuleNotFoundError:
+        # Executors need not have it. This is the folder that it gives on Linux.
+        home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+        return Path(home, "sparktfrecord")
+    return platformdirs.user_cache_path("sparktfrecord")
 
 
 def _is_writable(folder: Path) -> bool:
