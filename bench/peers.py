@@ -1,18 +1,19 @@
 """Where the peers come from. None is in the project's environment."""
 
 import os
-import shutil
 import subprocess
 import sys
 from functools import cache
+from pathlib import Path
 
 from timing import CACHE
 
+TOOLS = Path(__file__).parents[1] / "tools"
 CONNECTOR = "com.linkedin.spark.datasources.tfrecord.DefaultSource"
 CONNECTOR_PACKAGE = "com.linkedin.sparktfrecord:spark-tfrecord_2.13:0.7.0"
 TFX_BSL = "tfx-bsl==1.21.0"
 TFDV = "tensorflow-data-validation==1.16.1"
-LOADERS = ["grain==0.2.19", "array-record", "datasets==5.2.0", "tfrecord==1.14.6"]
+LOADERS = ["grain==0.2.19", "array-record", "datasets==5.3.0", "tfrecord==1.14.6"]
 
 
 @cache
@@ -20,8 +21,7 @@ def tfx_bsl_coders():
     """Install only its compiled coders, which need no more than pyarrow."""
     folder = CACHE / TFX_BSL
     if not folder.exists():
-        command = ["pip", "install", "--quiet", "--no-deps", "--target", str(folder), TFX_BSL]
-        subprocess.run([sys.executable, "-m", *command], check=True, timeout=600)
+        _install(sys.executable, "--no-deps", "--target", folder, TFX_BSL)
     sys.path.append(str(folder))
     from tfx_bsl.cc.tfx_bsl_extension import coders
 
@@ -35,26 +35,27 @@ def tfdv_python():
 
 def own_python(name, version, packages):
     """Return a Python for peers whose libraries must not mix with ours."""
-    folder = CACHE / name
+    folder = _environment(name, f"python={version}")
     if not (folder / "complete").exists():
-        create = ["venv", "--quiet", "--clear", "--python", version, folder]
-        install = ["pip", "install", "--quiet", "--system-certs", "--python", folder]
-        for arguments in (create, [*install, *packages]):
-            subprocess.run(["uv", *arguments], check=True, timeout=900)
+        _install(folder, *packages)
         (folder / "complete").touch()
     return folder / "bin" / "python"
 
 
 def r_with_parquet():
     """Return an R that has arrow and nanoparquet."""
-    folder = CACHE / "r-parquet"
-    if not (folder / "complete").exists():
-        conda = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))))
-        create = [conda, "create", "--quiet", "--yes", "--prefix", folder, "--override-channels"]
-        packages = ["r-base=4.4", "r-arrow", "r-nanoparquet", "r-bit64"]
-        subprocess.run([*create, "--channel", "conda-forge", *packages], check=True, timeout=900)
-        (folder / "complete").touch()
-    return folder / "bin" / "R"
+    packages = ["r-base=4.4", "r-arrow", "r-nanoparquet", "r-bit64"]
+    return _environment("r-parquet", *packages) / "bin" / "R"
+
+
+def _environment(name, *packages):
+    subprocess.run([TOOLS / "create-environment", CACHE / name, *packages], check=True, timeout=900)
+    return CACHE / name
+
+
+def _install(python, *arguments):
+    command = ["uv", "pip", "install", "--quiet", "--system-certs", "--python", python]
+    subprocess.run([*command, *arguments], check=True, timeout=900)
 
 
 def connector_setting():

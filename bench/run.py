@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import workloads
+from peers import TOOLS
 from timing import CACHE, COLUMNS, SCALE, table_head
 
 HERE = Path(__file__).parent
@@ -40,6 +41,13 @@ UNUSUAL = [
     "shape_growth",
 ]
 SUITES = USUAL + UNUSUAL
+# The files in tools/pypi, for suites whose peers cannot live in the main environment.
+LIBRARIES = {
+    "beam_read": "beam",
+    "one_core": "tfx",
+    "shape_jobs": "tfx",
+    "shape_jobs_from_r": "tfx",
+}
 TIME_LIMIT_SECONDS = 3600
 
 
@@ -54,10 +62,8 @@ def connector_jars():
 def command(suite):
     if suite.endswith("_from_r"):
         return ["Rscript", HERE / f"{suite}.R", HERE, *connector_jars()]
-    if suite == "beam_read":
-        return [HERE.parent / "tools" / "with-pypi", "beam", "python", HERE / f"{suite}.py"]
     if suite != "from_r":
-        return [sys.executable, HERE / f"{suite}.py"]
+        return ["python", HERE / f"{suite}.py"]
     from spark_pruning import records
 
     folders = [workloads.parquet_folder(CACHE, name, SCALE) for name in workloads.SPARK_ROWS]
@@ -74,8 +80,9 @@ def main(suites):
     log = CACHE / "log.txt"
     with log.open("w") as messages:
         for suite in sorted(suites, key=SUITES.index):
+            within = [TOOLS / "with-pypi", LIBRARIES[suite]] if suite in LIBRARIES else []
             result = subprocess.run(
-                command(suite), cwd=CACHE, stderr=messages, timeout=TIME_LIMIT_SECONDS
+                [*within, *command(suite)], cwd=CACHE, stderr=messages, timeout=TIME_LIMIT_SECONDS
             )
             if result.returncode:
                 sys.exit(f"{suite} failed. See {log}.")
