@@ -14,7 +14,7 @@ from sparktfrecord.codec.batches import take_rows
 from sparktfrecord.files.splits import Split, threads_for
 from sparktfrecord.schema.tensors import Shape
 from sparktfrecord.sources.conditions import Condition
-from sparktfrecord.sources.source import BATCH_BYTES, Batches, Locate, Reject, Result, Source
+from sparktfrecord.sources.source import Batches, Locate, Reject, Result, Source
 from sparktfrecord.threads import Workers
 
 _TASK_BYTES = 32 << 20
@@ -51,7 +51,7 @@ class FilteredSource(Source):
             [*filter(own.__contains__, dict.fromkeys(self.schema.names + self._tested))]
         )
 
-    def read(self, splits: Sequence[Split], batch_bytes: int = BATCH_BYTES) -> Batches:
+    def read(self, splits: Sequence[Split], batch_bytes: int | None = None) -> Batches:
         return self._kept(self._reading.read(splits, batch_bytes))
 
     def stream(
@@ -131,7 +131,7 @@ class MaskedSource(Source):
     def reading(self) -> Source:
         return replace(self.inner, description=self.description)
 
-    def read(self, splits: Sequence[Split], batch_bytes: int = BATCH_BYTES) -> Batches:
+    def read(self, splits: Sequence[Split], batch_bytes: int | None = None) -> Batches:
         extents = (self.extents[str(split.location), split.start] for split in splits)
         mask = np.concatenate([np.empty(0, bool), *map(self._mask, extents)])
         for batch in self.reading.read(splits, batch_bytes):

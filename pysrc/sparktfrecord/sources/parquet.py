@@ -24,7 +24,7 @@ from sparktfrecord.schema.types import common_type, map_scalars, type_name
 from sparktfrecord.sources.conditions import spelled_among
 from sparktfrecord.sources.parquet_file import ParquetFile, open_parquet_file
 from sparktfrecord.sources.pruning import filter_columns, may_match
-from sparktfrecord.sources.source import BATCH_BYTES, Batches, Source
+from sparktfrecord.sources.source import Batches, Source
 from sparktfrecord.sources.tfrecord_types import subset_column_taken
 from sparktfrecord.tfrecord.listing import Listing
 from sparktfrecord.tfrecord.shards import Shard
@@ -44,11 +44,11 @@ class ParquetSource(Source):
     # Why a column cannot be read, which matters only if it is chosen.
     refusals: Mapping[str, TFRecordError] = field(default_factory=dict)
 
-    def read(self, splits: Sequence[Split], batch_bytes: int = BATCH_BYTES) -> Batches:
+    def read(self, splits: Sequence[Split], batch_bytes: int | None = None) -> Batches:
         for location, same_file in groupby(splits, lambda split: split.location):
             own = list(same_file)
             with open_parquet_file(location, own[0].version) as file:
-                yield from self.read_file(file, own, batch_bytes)
+                yield from self.read_file(file, own, batch_bytes or self.worthwhile_bytes())
 
     def read_file(
         self, file: ParquetFile, splits: Sequence[Split], batch_bytes: int

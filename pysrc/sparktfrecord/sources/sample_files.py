@@ -131,7 +131,7 @@ class SampleFileSource(ParquetSource):
     files: SampleFiles
     file_column: str
 
-    def read(self, splits: Sequence[Split], batch_bytes: int = BATCH_BYTES) -> Batches:
+    def read(self, splits: Sequence[Split], batch_bytes: int | None = None) -> Batches:
         schema = pa.schema(
             field.with_type(pa.string()) if field.name == self.file_column else field
             for field in self.schema

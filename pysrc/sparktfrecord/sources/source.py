@@ -38,6 +38,9 @@ Result = TypeVar("Result")
 SomeSource = TypeVar("SomeSource", bound="Source")
 
 BATCH_BYTES = 4 << 20
+# Each column of a batch costs about as much as moving this many bytes.
+_COLUMN_BYTES = 8 << 10
+_MAX_WIDE_BYTES = 32 << 20
 # The errors that one row can cause. Any other is a failure of the job itself.
 _ROW_FAULTS = (RecordError, SchemaError, DataLossError, LimitError, ModelInputError)
 
@@ -61,8 +64,13 @@ class Source(ABC):
         return vars(self) | {name: () for name in ("splits", "shards") if name in vars(self)}
 
     @abstractmethod
-    def read(self, splits: Sequence[Split], batch_bytes: int = BATCH_BYTES) -> Batches:
-        """Yield the rows of some splits, in batches of about `batch_bytes`."""
+    def read(self, splits: Sequence[Split], batch_bytes: int | None = None) -> Batches:
+        """Yield the rows of some splits, in batches of about `batch_bytes`, or the usual size."""
+
+    def worthwhile_bytes(self, batch_bytes: int = BATCH_BYTES) -> int:
+        """Raise a batch's size where there are many columns."""
+        columns = len(self.description.layout.columns)
+        return max(batch_bytes, min(_MAX_WIDE_BYTES, _COLUMN_BYTES * columns))
 
     def stream(
         self, n_max: int | None = None, change: Callable[[Batches], Batches] = iter

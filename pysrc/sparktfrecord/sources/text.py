@@ -46,7 +46,7 @@ TOO_DEEP = f"The JSON nests deeper than {MAX_NESTING} levels."
 class LineSource(Source):
     """Text, whose rows can each fail by themselves."""
 
-    def read(self, splits: Sequence[Split], batch_bytes: int = BATCH_BYTES) -> Batches:
+    def read(self, splits: Sequence[Split], batch_bytes: int | None = None) -> Batches:
         return (batch for batch, _ in self.read_located(splits, stop))
 
 

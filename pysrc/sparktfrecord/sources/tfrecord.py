@@ -21,7 +21,6 @@ from sparktfrecord.schema.layout import BYTE_ARRAY, Column, Kind
 from sparktfrecord.schema.tensors import Shape
 from sparktfrecord.schema.types import is_wide_number, map_scalars
 from sparktfrecord.sources.source import (
-    BATCH_BYTES,
     Batches,
     Locate,
     Reject,
@@ -67,14 +66,14 @@ class TFRecordSource(Source):
     def read(
         self,
         splits: Sequence[Split],
-        batch_bytes: int = BATCH_BYTES,
+        batch_bytes: int | None = None,
         skipped: Skipped | None = None,
     ) -> Batches:
         """If damage is passed over, it is counted in `skipped`."""
         decoder = Decoder(self.description)
         skipped = (skipped or Skipped()) if self.skips_damage else None
         present = (one for one in splits if not self.skips_missing or one.location.exists())
-        for run in read_runs(present, skipped, batch_bytes):
+        for run in read_runs(present, skipped, batch_bytes or self.worthwhile_bytes()):
             with run.parsing(skipped) as unsound:
                 batches = self._decoded(decoder, run, 0, len(run.records), unsound)
             yield from batches

@@ -20,7 +20,7 @@ from sparktfrecord.schema.spark_types import nearest_spark_type, schema_to_spark
 from sparktfrecord.schema.types import map_scalars
 from sparktfrecord.sources.opening import Reading
 from sparktfrecord.sources.presentation import Presentation
-from sparktfrecord.sources.source import BATCH_BYTES, Batches, Source
+from sparktfrecord.sources.source import Batches, Source
 from sparktfrecord.sources.tfrecord import TFRecordSource
 from sparktfrecord.spark.settings import (
     IGNORES_CORRUPT_FILES,
@@ -106,7 +106,8 @@ class SparkRows:
 
     def read(self, splits: Sequence[Split]) -> Batches:
         with self.source.naming_records(splits):
-            for batch in rebatch(self.shown.of(self.source.read(splits)), BATCH_BYTES):
+            batches = self.shown.of(self.source.read(splits))
+            for batch in rebatch(batches, self.source.worthwhile_bytes()):
                 yield batch if batch.schema == self.schema else batch.cast(self.schema)
 
 

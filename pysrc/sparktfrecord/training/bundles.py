@@ -10,7 +10,6 @@ from sparktfrecord.features.arrays import Columns, Values, treatment
 from sparktfrecord.features.plan import Plan
 from sparktfrecord.features.tensors import Output, Spec, Tensor
 from sparktfrecord.sources.source import Source
-from sparktfrecord.training.streamed import worthwhile_bytes
 
 # Past this, one more copy of a value costs more than handling it by itself.
 _LARGE_VALUE_BYTES = 4096
@@ -43,7 +42,7 @@ class Bundles:
         self.members = [
             [at for some in alike.values() for at in some] for alike in by_type.values()
         ]
-        self.block_bytes = worthwhile_bytes(source, _BLOCK_BYTES)
+        self.block_bytes = source.worthwhile_bytes(_BLOCK_BYTES)
         rows = min(_MAX_BLOCK_ROWS, self.block_bytes / max(1, row_bytes))
         # TensorFlow batches strings by moving them, where cutting a block would copy them.
         has_large_strings = may_batch_late and any(map(self._has_large_strings, plan.outputs))

@@ -20,20 +20,12 @@ ROW_OVERHEAD_BYTES = 32
 
 _TASK_BYTES = 16 << 20
 _RUN_BYTES = 4 << 20
-# Each column of a batch costs about as much as moving this many bytes.
-_COLUMN_BYTES = 8 << 10
-_MAX_WIDE_BYTES = 32 << 20
 _RUNS_AHEAD = 4
 _MAX_READERS = 8
 _MAX_LANES = 64
 _OPEN_SPLITS_BYTES = 512 << 20
 
 Batches = Generator[pa.RecordBatch, None, None]
-
-
-def worthwhile_bytes(source: Source, batch_bytes: int) -> int:
-    """Raise a batch's size where there are many columns."""
-    return max(batch_bytes, min(_MAX_WIDE_BYTES, _COLUMN_BYTES * len(source.schema)))
 
 
 def in_order(source: Source, rows: np.ndarray | None = None) -> Batches:
@@ -43,7 +35,7 @@ def in_order(source: Source, rows: np.ndarray | None = None) -> Batches:
         own = None if rows is None else _within(rows, first, last)
         if own is None or len(own):
             waiting.append((task, first, own))
-    run_bytes = worthwhile_bytes(source, _RUN_BYTES)
+    run_bytes = source.worthwhile_bytes(_RUN_BYTES)
     most = min(_MAX_READERS, threads_for(source.splits).count)
 
     def read(task: list[Split], first: int, own: np.ndarray | None) -> Batches:
