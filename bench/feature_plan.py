@@ -1,6 +1,8 @@
 """A plan for nine messy columns against Keras's preprocessing layers."""
 
+import contextlib
 import inspect
+import io
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -69,7 +71,8 @@ def adapted(folder, size):
         else:
             layers[name] = keras.layers.Normalization(axis=None)
             column = column.map(lambda values: values[~tf.math.is_nan(values)][:, None])
-        layers[name].adapt(column.prefetch(AUTOTUNE))
+        with contextlib.redirect_stdout(io.StringIO()):  # It draws a progress bar.
+            layers[name].adapt(column.prefetch(AUTOTUNE))
     return layers
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
@@ -9,6 +10,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql.types import StructType
 
 from sparktfrecord.arguments import count, quoted
+from sparktfrecord.codec.batches import filled, joined
 from sparktfrecord.errors import ArgumentError, SchemaError
 from sparktfrecord.predict.binding import Inputs
 from sparktfrecord.predict.matching import Matching
@@ -24,6 +26,8 @@ from sparktfrecord.spark.settings import spark_resolver
 from sparktfrecord.spark.versions import release
 
 _RESULT = "sparktfrecord_predictions"
+# Spark's batches of narrow rows are small, and each has a fixed cost for each column.
+_JOINED_BYTES = 2 << 20
 
 
 def spark_tf_predict(
@@ -95,10 +99,11 @@ def scoring_function(
 
     def predict(calls: Iterator[tuple[pa.Array, ...]]) -> Iterator[pa.Array]:
         run, scorer = model.runner(), None
-        for arrays in calls:
-            batch = pa.record_batch(
-                list(arrays) if isinstance(arrays, tuple) else [arrays], columns
-            )
+        batches = (
+            pa.record_batch(list(arrays) if isinstance(arrays, tuple) else [arrays], columns)
+            for arrays in calls
+        )
+        for batch in chain.from_iterable(map(joined, filled(batches, _JOINED_BYTES))):
             scorer = scorer or scorer_for(batch.schema)
             yield pa.StructArray.from_arrays(scorer.score(run, batch), fields=list(results))
         after_task()
