@@ -21,7 +21,7 @@ PROGRAMS = {
     "r": ["Rscript", HERE / "session.R"],
 }
 NOT_RUN = {
-    "benchmarks.md": "its commands take an hour",
+    "benchmarks.md": "its commands take hours",
     "clusters.md": "its examples need a cluster",
 }
 NEEDS = {"beam.md": "apache_beam", "stores.md": "fsspec"}
