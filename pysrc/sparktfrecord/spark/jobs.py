@@ -123,7 +123,8 @@ class SparkWorkers(Workers):
 
     def _show_progress(self, tag: str, bar: Any) -> None:
         if not bar.disable:
-            stages = self._stages(tag)
+            # An interrupt in the middle of a call to the JVM can leave the session hanging.
+            stages = in_background(partial(self._stages, tag)).result()
             bar.total = sum(stage.numTasks for stage in stages) or None
             bar.update(sum(stage.numCompletedTasks for stage in stages) - bar.n)
 

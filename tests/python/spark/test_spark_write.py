@@ -31,6 +31,7 @@ from sparktfrecord.errors import (
     SparkJobError,
 )
 from sparktfrecord.spark import write as write_module
+from sparktfrecord.spark.jobs import SparkWorkers
 from sparktfrecord.spark.versions import check_spark_version
 
 
@@ -262,9 +263,17 @@ def test_a_retried_task_writes_its_rows_once(spark, tmp_path):
     assert suffixes == ["", *[".index"] * 2, ".json", *[".tfrecord"] * 2]
 
 
-def test_an_interrupt_cancels_the_job_and_cleans_up(spark, tmp_path, capsys):
+def test_an_interrupt_cancels_the_job_and_cleans_up(spark, tmp_path, capsys, caplog, monkeypatch):
+    stages = SparkWorkers._stages
+
+    def slowly(workers, tag):
+        """So that the interrupt comes while the JVM is asked for progress."""
+        spark._jvm.Thread.sleep(2000)
+        return stages(workers, tag)
+
     endless = spark.range(10**13).filter("hash(id) % 1000 = 0")
     spark_write_tfrecord(spark.range(2), tmp_path / "warm")
+    monkeypatch.setattr(SparkWorkers, "_stages", slowly)
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Timer(3, signal.raise_signal, [signal.SIGINT]).start()
     try:
@@ -273,6 +282,7 @@ def test_an_interrupt_cancels_the_job_and_cleans_up(spark, tmp_path, capsys):
     finally:
         signal.signal(signal.SIGINT, previous)
     assert "Writing" in capsys.readouterr().err
+    assert "while sending command" not in caplog.text
     assert spark.range(10).count() == 10
     assert not list(spark.sparkContext.statusTracker().getActiveJobsIds())
     assert [path.name for path in tmp_path.iterdir()] == ["warm"]
