@@ -70,7 +70,11 @@ def spark_on(tmp_path_factory):
                 | settings
             )
             running[key] = builder.getOrCreate()
-            running[key].sparkContext.setLogLevel("OFF")
+            context = running[key].sparkContext
+            context.setLogLevel("OFF")
+            # The session that starts the JVM leaves its settings there, for all later ones.
+            for name in settings:
+                context._jvm.System.clearProperty(name)
         return running[key]
 
     yield session
