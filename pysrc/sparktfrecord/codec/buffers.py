@@ -38,7 +38,11 @@ def bytes_and_offsets(array: pa.Array) -> tuple[np.ndarray, np.ndarray]:
 
 def validity(array: pa.Array) -> np.ndarray | None:
     """Return which values are not null, or None if none is."""
-    return array.is_valid().to_numpy(zero_copy_only=False) if array.null_count else None
+    if array.null_count in (0, len(array)):
+        return np.zeros(len(array), bool) if array.null_count else None
+    first, skipped = divmod(array.offset, 8)
+    bits = np.frombuffer(array.buffers()[0], np.uint8, offset=first)
+    return np.unpackbits(bits, count=skipped + len(array), bitorder="little")[skipped:].view(bool)
 
 
 def nulled(array: pa.Array, is_null: pa.Array | np.ndarray) -> pa.Array:

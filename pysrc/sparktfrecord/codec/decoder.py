@@ -8,15 +8,25 @@ import pyarrow as pa
 from sparktfrecord.codec.assemble import assemble
 from sparktfrecord.codec.buffers import fixed_width_values, offsets_from_lengths
 from sparktfrecord.codec.flatten import Leaf
-from sparktfrecord.codec.from_wire import Mismatch, logical_values
-from sparktfrecord.codec.kernels.gather import KINDS, MAX_COUNT, TOTAL_COUNT
+from sparktfrecord.codec.from_wire import Mismatch, logical_values, plain_type
+from sparktfrecord.codec.kernels.gather import (
+    COUNT,
+    IS_ASCII,
+    IS_TEXT,
+    KINDS,
+    MAX_COUNT,
+    REQUEST_COLUMNS,
+    TOTAL_COUNT,
+)
 from sparktfrecord.codec.kernels.keys import CONTEXT, FEATURE_LISTS
 from sparktfrecord.codec.parser import Cells, Parser
 from sparktfrecord.codec.records import BadRecord, Records
 from sparktfrecord.errors import SchemaError
-from sparktfrecord.schema.layout import BYTE_ARRAY, EXAMPLE, Feature, Kind
+from sparktfrecord.schema.layout import BYTE_ARRAY, EXAMPLE, Column, Feature, Kind
 from sparktfrecord.schema.profile import Description
 from sparktfrecord.schema.types import type_name
+
+_TEXT = pa.string()
 
 
 class Decoder:
@@ -40,8 +50,23 @@ class Decoder:
             for key, slot in zip(keys, slots, strict=True):
                 parser.route(CONTEXT, key, slot)
             parser.route(FEATURE_LISTS, feature.name, *slots[:2])
-            requests += [(feature.kind, feature.depth == 0)] + [(Kind.INT64, False)] * len(keys[1:])
-        self._requests = np.array(requests, np.int64).reshape(-1, 2)
+            requests.append((feature.kind, feature.depth == 0, feature.type == _TEXT))
+            requests += [(Kind.INT64, False, False)] * len(keys[1:])
+        self._requests = np.array(requests, np.int64).reshape(-1, REQUEST_COLUMNS)
+        # Columns that need no work of their own are made together.
+        self._plain: list[Feature] = []
+        self._others: list[tuple[int, Column]] = []
+        stored = []
+        for place, column in enumerate(layout.stored_columns):
+            feature = column.features[0]
+            if pa.types.is_nested(column.type) or (data_type := plain_type(feature)) is None:
+                self._others.append((place, column))
+            else:
+                self._plain.append(feature)
+                stored.append((feature.name, data_type))
+        self._plain_slots = np.array([self._slots[one.name][0] for one in self._plain], np.int64)
+        self._stored_schema = pa.schema(stored)
+        self._plain_schema = pa.schema((one.name, one.type) for one in self._plain)
 
     def decode(
         self, records: Records, skipped: list[int] | None = None
@@ -62,19 +87,42 @@ class Decoder:
             yield from map(self._batch, self._parser.parse(records, skipped))
 
     def _batch(self, cells: Cells) -> pa.RecordBatch:
-        cells.gather(self._requests)
-        arrays = [
-            assemble(column, [self._leaf(cells, feature) for feature in column.features])
-            if pa.types.is_nested(column.type)
-            else self._values(cells, column.features[0])
-            for column in self._layout.stored_columns
-        ]
+        cells.gather(self._requests, len(self._plain))
+        plain = self._plain_batch(cells)
+        if not self._others:
+            return plain
+        arrays = plain.columns
+        for place, column in self._others:
+            arrays.insert(place, self._column(cells, column))
         return self._from_arrays(arrays, cells.rows)
+
+    def _plain_batch(self, cells: Cells) -> pa.RecordBatch:
+        """A column that may not fit is also made alone, which says what is wrong with it."""
+        slots = self._plain_slots
+        places, is_text = cells.places[slots], self._requests[slots, IS_TEXT]
+        for at in np.flatnonzero((places[:, COUNT] < 0) | (is_text > places[:, IS_ASCII])):
+            self._values(cells, self._plain[at])
+        batch = cells.batch(slots, self._stored_schema)
+        if self._stored_schema == self._plain_schema:
+            return batch
+        try:
+            # Unlike a batch, a reader casts all its columns in one call.
+            reader = pa.RecordBatchReader.from_batches(self._stored_schema, [batch])
+            return reader.cast(self._plain_schema).read_next_batch()
+        except pa.ArrowInvalid:
+            for feature in self._plain:
+                self._values(cells, feature)
+            raise
 
     def _from_arrays(self, arrays: list[pa.Array], rows: int) -> pa.RecordBatch:
         if not arrays:
             return pa.record_batch([pa.nulls(rows)], names=["rows"]).select([])
         return pa.RecordBatch.from_arrays(arrays, schema=self._layout.stored_schema)
+
+    def _column(self, cells: Cells, column: Column) -> pa.Array:
+        if pa.types.is_nested(column.type):
+            return assemble(column, [self._leaf(cells, feature) for feature in column.features])
+        return self._values(cells, column.features[0])
 
     def _values(self, cells: Cells, feature: Feature) -> pa.Array:
         slot = self._slots[feature.name][0]

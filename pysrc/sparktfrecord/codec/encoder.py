@@ -159,6 +159,7 @@ class _Sources:
 
     def __init__(self, rows: int) -> None:
         self._all_present = np.ones(rows, bool)
+        self._all_present_at = address(self._all_present)
         self._rows: list[tuple[int, ...]] = []
         self._arrays: list[tuple[np.ndarray | None, ...]] = []
 
@@ -181,7 +182,7 @@ class _Sources:
                 kind,
                 address(key),
                 len(key),
-                address(self._all_present if present is None else present),
+                self._all_present_at if present is None else address(present),
                 address(row_offsets),
                 address(step_offsets),
                 address(values),

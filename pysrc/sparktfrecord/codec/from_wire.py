@@ -8,8 +8,10 @@ import pyarrow.compute as pc
 
 from sparktfrecord.codec.buffers import bytes_and_offsets
 from sparktfrecord.codec.to_wire import DECIMAL_NAN
-from sparktfrecord.schema.layout import Feature
+from sparktfrecord.schema.layout import Feature, Kind
 from sparktfrecord.schema.types import type_name
+
+_AS_STORED = (pa.float32(), pa.int64(), pa.string(), pa.binary())
 
 
 class Mismatch(Exception):
@@ -26,6 +28,16 @@ def is_text(values: pa.Array) -> bool:
     except pa.ArrowInvalid:
         return False
     return True
+
+
+def plain_type(feature: Feature) -> pa.DataType | None:
+    """Return the type to see a feature's bits as, if at most a cast then gives its own type."""
+    data_type = feature.type
+    if data_type in _AS_STORED or feature.as_bits or pa.types.is_timestamp(data_type):
+        return data_type
+    if pa.types.is_integer(data_type):
+        return pa.int64()
+    return pa.float32() if pa.types.is_float64(data_type) and feature.kind == Kind.FLOAT else None
 
 
 def logical_values(values: pa.Array, feature: Feature, levels: pa.Array | None) -> pa.Array:

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
-from sparktfrecord.codec.buffers import allocate, bitmap
+from sparktfrecord.codec.buffers import allocate
+from sparktfrecord.codec.ipc import batch_in, header_bytes
 from sparktfrecord.codec.kernels import cells as cell
 from sparktfrecord.codec.kernels import gather, keys, parse
 from sparktfrecord.codec.kernels.fields import MALFORMED
@@ -50,7 +52,10 @@ class Cells:
         self.rows = self.cells.shape[1]
         self._tallies = np.empty((len(self.cells), gather.TALLY_COLUMNS), np.int64)
         gather.tally(self.cells, self._tallies)
-        self.tallies: list[list[int]] = self._tallies.tolist()
+
+    @cached_property
+    def tallies(self) -> list[list[int]]:
+        return list(self._tallies.tolist())
 
     def counts(self, slot: int) -> np.ndarray:
         return self.cells[slot]["count"]
@@ -63,25 +68,33 @@ class Cells:
         is_complete = self.tallies[slot][gather.PRESENT] == self.rows
         return None if is_complete else self.cells[slot]["form"] != 0
 
-    def gather(self, requests: np.ndarray) -> None:
-        """Copy out the slots' values. `requests` has each one's kind, and whether it is scalar."""
-        places = np.empty((len(requests), 4), np.int64)
+    def gather(self, requests: np.ndarray, batched: int = 0) -> None:
+        """Copy out the slots' values, of which `batched` will be taken as one batch."""
+        self.places = places = np.zeros((len(requests), gather.PLACE_COLUMNS), np.int64)
         size = gather.place_values(self._tallies, self.rows, requests, places)
-        self._buffer = pa.allocate_buffer(size)
+        self._message = pa.allocate_buffer(header_bytes(batched) + size)
+        self._buffer = self._message.slice(header_bytes(batched))
         out = np.frombuffer(self._buffer, np.uint8)
         gather.gather_values(self.cells, self.data, self.scratch, requests, places, out)
-        self._places: list[list[int]] = places.tolist()
 
     def values(self, slot: int, kind: Kind) -> pa.Array:
         """Return a gathered slot's values end to end, or for scalars one for each row."""
-        count, offsets_start, start, size = self._places[slot]
+        count, nulls, _, *spans = self.places[slot].tolist()
         assert count >= 0, "the slot's cells are not as requested"
-        nulls = count - self.tallies[slot][gather.TOTAL_COUNT]
-        buffers = [bitmap(self.counts(slot) != 0) if nulls else None]
+        buffers = [self._buffer.slice(*spans[:2]) if nulls else None]
         if kind == Kind.BYTES:
-            buffers.append(self._buffer.slice(offsets_start, 4 * (count + 1)))
-        buffers.append(self._buffer.slice(start, size))
+            buffers.append(self._buffer.slice(*spans[2:4]))
+        buffers.append(self._buffer.slice(*spans[4:]))
         return pa.Array.from_buffers(_WIRE_TYPES[kind], count, buffers, nulls)
+
+    def batch(self, slots: np.ndarray, schema: pa.Schema) -> pa.RecordBatch:
+        """Return gathered scalars as columns, of any types that are laid out as theirs are."""
+        places = self.places[slots]
+        assert (places[:, gather.COUNT] == self.rows).all(), "the cells are not as requested"
+        spans = places[:, gather.VALIDITY_START :].reshape(-1, 3, 2)
+        is_used = np.ones(spans.shape[:2], bool)
+        is_used[:, 1] = places[:, gather.OFFSETS_SIZE]
+        return batch_in(self._message, schema, self.rows, places[:, gather.NULLS], spans[is_used])
 
 
 class Parser:

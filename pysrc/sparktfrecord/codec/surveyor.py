@@ -6,7 +6,14 @@ import numpy as np
 
 from sparktfrecord.codec.buffers import fixed_width_values
 from sparktfrecord.codec.from_wire import is_text
-from sparktfrecord.codec.kernels.gather import KIND, KINDS, MAX_COUNT, MIN_COUNT, PRESENT
+from sparktfrecord.codec.kernels.gather import (
+    KIND,
+    KINDS,
+    MAX_COUNT,
+    MIN_COUNT,
+    PRESENT,
+    REQUEST_COLUMNS,
+)
 from sparktfrecord.codec.kernels.keys import FEATURE_LISTS, NOT_FOUND
 from sparktfrecord.codec.parser import Cells, Parser
 from sparktfrecord.codec.records import Records
@@ -28,7 +35,7 @@ class Surveyor:
     def add(self, records: Records, file_of: FileOf, skipped: list[int] | None = None) -> None:
         for cells in self._parser.parse(records, skipped):
             self.survey.records += cells.rows
-            requests = np.zeros((self._parser.slots, 2), np.int64)
+            requests = np.zeros((self._parser.slots, REQUEST_COLUMNS), np.int64)
             seen = []
             for (section, key), (slot, lengths_slot) in self._parser.routes.items():
                 place = key, section == FEATURE_LISTS

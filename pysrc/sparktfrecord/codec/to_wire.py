@@ -20,7 +20,7 @@ def wire_values(
     data_type = feature.type
     if pa.types.is_float32(data_type):
         floats = values if values.type == data_type else values.cast(data_type)
-        filled = floats.fill_null(np.nan) if floats.null_count else floats
+        filled = floats.fill_null(np.nan) if feature.depth and floats.null_count else floats
         return fixed_width_values(filled, np.float32), None
     if pa.types.is_decimal(data_type) and values.type != data_type:
         values = values.cast(data_type)

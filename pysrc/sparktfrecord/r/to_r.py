@@ -19,6 +19,7 @@ from sparktfrecord.schema.types import VECTOR, map_scalars
 Node = dict[str, Any]
 
 _VECTOR_KINDS = ("plain", "integer64")
+_AS_THEY_ARE = {one.id for one in (pa.bool_(), pa.float32(), pa.float64())}
 _FEWEST_CHUNK_BYTES = 1 << 13
 _DOUBLE_DIGITS = 15
 # R spends the least value of each integer type on NA.
@@ -109,7 +110,7 @@ def ddl_type(scala_type: str) -> str:
 
 
 def table_node(table: pa.Table) -> Node:
-    chunks = sum(column.num_chunks for column in table.columns)
+    chunks = table.num_columns and table.num_columns * table.column(0).num_chunks
     if table.get_total_buffer_size() < chunks * _FEWEST_CHUNK_BYTES:
         # Many small files give many small chunks, and each would cost more than this copy.
         table = table.combine_chunks()
@@ -118,16 +119,19 @@ def table_node(table: pa.Table) -> Node:
 
 def _frame(names: list[str], columns: list[pa.ChunkedArray], rows: int) -> Node:
     """Vectors of one kind cross together, since each call from R takes a while."""
-    nodes = [_node(column) for column in columns]
-    parts = []
-    for kind in _VECTOR_KINDS:
-        if places := [place for place, node in enumerate(nodes) if node["kind"] == kind]:
-            vectors = _Vectors([nodes[place]["vectors"].columns[0] for place in places])
-            parts.append({"kind": kind, "places": places, "vectors": vectors})
-    others = [
-        node | {"places": [place]}
-        for place, node in enumerate(nodes)
-        if node["kind"] not in _VECTOR_KINDS
+    vectors: dict[str, dict[int, pa.ChunkedArray]] = {kind: {} for kind in _VECTOR_KINDS}
+    others = []
+    for place, column in enumerate(columns):
+        if column.type.id in _AS_THEY_ARE:
+            vectors["plain"][place] = column
+        elif (node := _node(column))["kind"] in vectors:
+            (vectors[node["kind"]][place],) = node["vectors"].columns
+        else:
+            others.append(node | {"places": [place]})
+    parts = [
+        {"kind": kind, "places": list(own), "vectors": _Vectors(list(own.values()))}
+        for kind, own in vectors.items()
+        if own
     ]
     return {"kind": "frame", "names": names, "parts": parts, "others": others, "rows": float(rows)}
 

@@ -43,6 +43,26 @@ def test_an_empty_table_keeps_its_types(seed, tmp_path):
     assert tfrecord_info(tmp_path).records == 0
 
 
+@pytest.mark.parametrize("rows", [1, 7, 8, 9, 1000])
+def test_many_columns_of_single_values_come_back_from_any_slice(rows, tmp_path):
+    random = np.random.default_rng(rows)
+    types = ["int8", "uint32", "int64", "float", "double", "string", "binary", "bool"]
+
+    def made(place):
+        numbers = random.integers(0, 100, rows + 11)
+        missing = random.random(len(numbers)) < place % 3 / 2
+        name = types[place % len(types)]
+        if name in ("string", "binary"):
+            numbers = [f"{'aé'[place % 5 % 2]}{number}" for number in numbers]
+        return pa.array(numbers, mask=missing).cast(name)
+
+    table = pa.table({f"c{place}": made(place) for place in range(240)})[11:]
+    write_tfrecord(table, tmp_path)
+    found = read_tfrecord(tmp_path)
+    found.validate(full=True)
+    assert found == table
+
+
 def test_a_factor_keeps_its_order_and_unused_levels(tmp_path):
     sizes = pd.Categorical(["small", None, "large"], ["small", "medium", "large"], ordered=True)
     write_tfrecord(pd.DataFrame({"size": sizes, "also": sizes}), tmp_path, partition_by="also")

@@ -5,7 +5,14 @@ import numpy as np
 from sparktfrecord.codec.kernels.cells import IN_SCRATCH, KIND_BITS
 from sparktfrecord.codec.kernels.fields import read_varint
 from sparktfrecord.codec.kernels.jit import helper, inlined, kernel
-from sparktfrecord.codec.kernels.machine import copy_bytes, load_8, signed, store_32, store_64
+from sparktfrecord.codec.kernels.machine import (
+    copy_bytes,
+    load_8,
+    signed,
+    store_8,
+    store_32,
+    store_64,
+)
 from sparktfrecord.codec.kernels.wire import (
     ALIGNMENT,
     CHUNK_BYTES,
@@ -21,8 +28,11 @@ from sparktfrecord.codec.kernels.wire import (
 KINDS, PRESENT, MIN_COUNT, MAX_COUNT, TOTAL_COUNT, TOTAL_SIZE = range(6)
 TALLY_COLUMNS = 6
 # The columns of a slot's request, and of its place in the output.
-KIND, IS_SCALAR = range(2)
-COUNT, OFFSETS_START, VALUES_START, VALUES_SIZE = range(4)
+KIND, IS_SCALAR, IS_TEXT = range(REQUEST_COLUMNS := 3)
+COUNT, NULLS, IS_ASCII = range(3)
+# A place ends with the start and the size of each of Arrow's buffers.
+VALIDITY_START, VALIDITY_SIZE, OFFSETS_START, OFFSETS_SIZE, VALUES_START, VALUES_SIZE = range(3, 9)
+PLACE_COLUMNS = 9
 
 _NO_COUNT = 1 << 32
 
@@ -119,6 +129,22 @@ def _gather_bytes(
     return filled
 
 
+@helper
+def _gather_validity(cells: np.ndarray, out: np.ndarray) -> None:
+    bits = 0
+    for row in range(len(cells)):
+        bits = (bits if row & 7 else 0) | signed(cells[row].count) << (row & 7)
+        store_8(out, row >> 3, bits)
+
+
+@helper
+def _is_ascii(content: np.ndarray) -> bool:
+    bits = np.uint8(0)
+    for at in range(len(content)):
+        bits = np.uint8(bits | content[at])
+    return bool(bits < 0x80)
+
+
 @inlined
 def _rounded_up(size: int) -> int:
     return (size + SLACK_BYTES + ALIGNMENT - 1) & -ALIGNMENT
@@ -140,9 +166,13 @@ def place_values(tallies: np.ndarray, rows: int, requests: np.ndarray, places: n
         if kind == KIND_NONE or is_misfit:
             continue
         count = places[slot, COUNT] = rows if is_scalar else tallies[slot, TOTAL_COUNT]
-        places[slot, OFFSETS_START] = size
+        places[slot, NULLS] = count - tallies[slot, TOTAL_COUNT]
+        if places[slot, NULLS]:
+            places[slot, VALIDITY_START], places[slot, VALIDITY_SIZE] = size, (count + 7) >> 3
+            size += _rounded_up(places[slot, VALIDITY_SIZE])
         if kind == KIND_BYTES:
-            size += _rounded_up(4 * (count + 1))
+            places[slot, OFFSETS_START], places[slot, OFFSETS_SIZE] = size, 4 * (count + 1)
+            size += _rounded_up(places[slot, OFFSETS_SIZE])
             places[slot, VALUES_SIZE] = tallies[slot, TOTAL_SIZE]
         else:
             places[slot, VALUES_SIZE] = count * (4 if kind == KIND_FLOAT else 8)
@@ -166,11 +196,13 @@ def gather_values(
             continue
         own, min_count = cells[slot], requests[slot, IS_SCALAR]
         values = out[places[slot, VALUES_START] :]
+        if places[slot, NULLS]:
+            _gather_validity(own, out[places[slot, VALIDITY_START] :])
         if requests[slot, KIND] == KIND_BYTES:
             offsets = out[places[slot, OFFSETS_START] :]
-            places[slot, VALUES_SIZE] = _gather_bytes(
-                own, data, scratch, min_count, offsets, values
-            )
+            size = _gather_bytes(own, data, scratch, min_count, offsets, values)
+            places[slot, VALUES_SIZE] = size
+            places[slot, IS_ASCII] = requests[slot, IS_TEXT] != 0 and _is_ascii(values[:size])
         elif requests[slot, KIND] == KIND_FLOAT:
             _gather_floats(own, data, scratch, min_count, values)
         else:
