@@ -1,24 +1,14 @@
 as_arrow_table <- function(x, call = caller_env()) {
-  columns <- unname(as.list(x))
-  # These cross together, since each call to Python takes a while.
-  is_bare <- vapply(columns, is_bare_column, logical(1))
-  bare <- vctrs::new_data_frame(
-    set_names(columns[is_bare], seq_len(sum(is_bare))),
-    n = nrow(x)
-  )
-  export(
-    nanoarrow::as_nanoarrow_array(bare),
-    "from_r:table",
-    as.list(names(x)),
-    as.list(is_bare),
-    Map(as_arrow, columns[!is_bare], names(x)[!is_bare], list(call)),
-    call = call
-  )
-}
-
-is_bare_column <- function(x) {
-  identical(attributes(x), list(class = "integer64")) ||
-    (is.null(attributes(x)) && is_plain_vector(x))
+  vectors <- list()
+  send <- function(vector) {
+    vectors[[length(vectors) + 1]] <<- vector
+    length(vectors) - 1L
+  }
+  recipes <- lapply(seq_along(x), function(place) {
+    recipe_for(.subset2(x, place), names(x)[[place]], send, call)
+  })
+  parts <- export_vectors(vectors, call)
+  core("from_r:table", as.list(names(x)), recipes, parts, .call = call)
 }
 
 as_arrow_stream <- function(x, arg = caller_arg(x), call = caller_env()) {
@@ -42,46 +32,45 @@ as_arrow_stream <- function(x, arg = caller_arg(x), call = caller_env()) {
   core("from_r:imported_stream", address, .call = call)
 }
 
-as_arrow <- function(x, column, call) {
-  build <- function(name, ...) {
-    core(paste0("from_r:", name), ..., .call = call)
+# Says how `sparktfrecord.r.from_r` builds a column from the vectors it is sent.
+recipe_for <- function(x, column, send, call) {
+  build <- function(name, parts, ...) {
+    parts <- lapply(unname(parts), recipe_for, column, send, call)
+    list(build = name, parts = parts, settings = list(...))
   }
-  inner <- function(x) as_arrow(x, column, call)
   if (inherits(x, "AsIs")) {
     class(x) <- setdiff(oldClass(x), "AsIs")
   }
 
-  if (is.data.frame(x)) {
-    build("struct", as.list(names(x)), unname(lapply(x, inner)))
+  if (is.null(attributes(x)) && is_plain_vector(x)) {
+    send(x)
+  } else if (is.data.frame(x)) {
+    build("struct", as.list(x), names = as.list(names(x)))
   } else if (is_tensor(x)) {
     items <- aperm(x)
     dim(items) <- NULL
     oldClass(items) <- oldClass(x)
-    build("tensors", inner(items), as.list(dim(x)))
+    build("tensors", list(items), sizes = as.list(dim(x)))
   } else if (length(dim(x)) > 1) {
-    build("lists", inner(rep(ncol(x), nrow(x))), inner(merge_first_dims(x)))
+    build("lists", list(rep(ncol(x), nrow(x)), merge_first_dims(x)))
   } else if (is.factor(x)) {
-    build("factor", inner(as.integer(x)), inner(levels(x)), is.ordered(x))
+    build("factor", list(as.integer(x), levels(x)), ordered = is.ordered(x))
   } else if (inherits(x, "Date")) {
-    build("dates", inner(as.double(x)), column)
+    build("dates", list(as.double(x)), column = column)
   } else if (inherits(x, "POSIXt")) {
     zone <- attr(x, "tzone")[1] %||% ""
-    build("timestamps", inner(as.double(x)), zone, column)
+    build("timestamps", list(as.double(x)), zone = zone, column = column)
   } else if (is_raw_list(x)) {
-    export_vector(vctrs::vec_data(x), column, call, nanoarrow::na_binary())
+    send(vctrs::vec_data(x))
   } else if (vctrs::obj_is_list(x)) {
     lengths <- vctrs::list_sizes(x)
     lengths[vctrs::vec_detect_missing(x)] <- NA
     items <- list_items(x, column, call)
-    build(
-      "lists",
-      inner(unname(lengths)),
-      if (is.null(items)) build("nulls", 0L) else inner(items)
-    )
+    build("lists", c(list(unname(lengths)), if (!is.null(items)) list(items)))
   } else if (bit64::is.integer64(x)) {
-    export_vector(x, column, call)
+    send(x)
   } else if (is_plain_vector(x)) {
-    export_vector(as.vector(unclass(x)), column, call)
+    send(as.vector(unclass(x)))
   } else {
     abort_column(
       column,
@@ -157,29 +146,6 @@ merge_first_dims <- function(x) {
   dim(merged) <- if (length(rest) > 0) c(nrow(x) * ncol(x), dim(x)[rest])
   oldClass(merged) <- oldClass(x)
   merged
-}
-
-export_vector <- function(x, column, call, schema = NULL) {
-  array <- nanoarrow::as_nanoarrow_array(x, schema = schema)
-  export(array, "from_r:imported", column, call = call)
-}
-
-# Calls a function of the core with the array's addresses, and then the dots.
-export <- function(array, target, ..., call) {
-  array_out <- nanoarrow::nanoarrow_allocate_array()
-  schema_out <- nanoarrow::nanoarrow_allocate_schema()
-  nanoarrow::nanoarrow_pointer_export(
-    nanoarrow::infer_nanoarrow_schema(array),
-    schema_out
-  )
-  nanoarrow::nanoarrow_pointer_export(array, array_out)
-  core(
-    target,
-    nanoarrow::nanoarrow_pointer_addr_chr(array_out),
-    nanoarrow::nanoarrow_pointer_addr_chr(schema_out),
-    ...,
-    .call = call
-  )
 }
 
 abort_column <- function(column, problem, remedy, call) {

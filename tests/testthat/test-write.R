@@ -37,6 +37,29 @@ test_that("columns of any kinds keep their places, through many small files", {
   }
 })
 
+test_that("vectors that cross together keep their own values and names", {
+  skip_without_python()
+  columns <- function(step) {
+    tibble::tibble(
+      number = c(NA, NaN, step),
+      id = bit64::as.integer64(c(-step, NA, 1)),
+      text = c(strrep("\u00e9", step), NA, ""),
+      level = factor(c(step, NA, 0)),
+      day = as.Date("2024-01-01") + c(step, 0, NA),
+      grid = matrix(step + 1:6, 3),
+      items = list(seq_len(step^5), NULL, step),
+      pair = tibble::tibble(a = step + 1:3, b = c("x", "y", step))
+    )
+  }
+  x <- vctrs::vec_cbind(!!!lapply(1:12, columns), .name_repair = "unique_quiet")
+  expect_identical(round_trip(x), x)
+
+  invalid <- "\xff"
+  Encoding(invalid) <- "UTF-8"
+  x <- data.frame(a = "a", b = invalid, c = "c")
+  expect_error(write_tfrecord(x, local_path()), 'Column "b" holds text')
+})
+
 test_that("bytes, matrices and other encodings keep their values", {
   skip_without_python()
   x <- data.frame(

@@ -1,6 +1,8 @@
-"""R's vectors as Arrow arrays. Each function takes arrays made by the ones before it."""
+"""R's vectors as Arrow arrays, and the columns that are built from them."""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,8 +17,8 @@ _NA_PAYLOAD = 1954
 _MICROSECONDS = 1_000_000
 
 
-def imported(array_address: str, schema_address: str, column: str) -> pa.Array:
-    return _checked(pa.Array._import_from_c(int(array_address), int(schema_address)), column)
+def imported(array_address: str, schema_address: str) -> pa.Array:
+    return pa.Array._import_from_c(int(array_address), int(schema_address))
 
 
 def _checked(array: pa.Array, column: str) -> pa.Array:
@@ -40,10 +42,6 @@ def imported_stream(address: str) -> pa.RecordBatchReader:
     return pa.RecordBatchReader._import_from_c(int(address))
 
 
-def nulls(rows: int) -> pa.Array:
-    return pa.nulls(rows)
-
-
 def factor(codes: pa.Array, levels: pa.Array, ordered: bool) -> pa.Array:
     indices = pc.subtract(codes, pa.scalar(1, pa.int32()))
     return pa.DictionaryArray.from_arrays(indices, levels, ordered=ordered)
@@ -63,7 +61,8 @@ def timestamps(seconds: pa.Array, zone: str, column: str) -> pa.Array:
     return pc.add(start, fraction.cast(pa.int64())).view(pa.timestamp("us", zone or "UTC"))
 
 
-def lists(lengths: pa.Array, items: pa.Array) -> pa.Array:
+def lists(lengths: pa.Array, items: pa.Array | None = None) -> pa.Array:
+    items = pa.nulls(0) if items is None else items
     offsets = offsets_from_lengths(lengths.fill_null(0).to_numpy())
     return pa.LargeListArray.from_arrays(offsets, items, mask=lengths.is_null())
 
@@ -77,25 +76,31 @@ def tensors(items: pa.Array, sizes: list[int]) -> pa.Array:
     return array
 
 
-def struct(names: list[str], members: list[pa.Array]) -> pa.Array:
+def struct(*members: pa.Array, names: list[str]) -> pa.Array:
     return pa.StructArray.from_arrays(members, names)
 
 
-def table(
-    array_address: str,
-    schema_address: str,
-    names: list[str],
-    is_bare: list[bool],
-    others: list[pa.Array],
-) -> pa.Table:
-    """The addresses are those of one struct, which holds the columns that `is_bare` marks."""
-    bare = pa.RecordBatch._import_from_c(int(array_address), int(schema_address))
-    next_bare, next_other = iter(bare.columns).__next__, iter(others).__next__
-    columns = [
-        _checked(next_bare(), name) if is_one else next_other()
-        for name, is_one in zip(names, is_bare, strict=True)
-    ]
-    return pa.Table.from_arrays(columns, names)
+_BUILDERS: dict[str, Callable[..., pa.Array]] = {
+    one.__name__: one for one in (factor, dates, timestamps, lists, tensors, struct)
+}
+
+
+def table(names: list[str], recipes: list[Any], parts: list[dict[str, Any]]) -> pa.Table:
+    """Each part holds vectors end to end. A recipe is a vector's place, or builds on recipes."""
+    vectors = {}
+    for part in parts:
+        start = 0
+        for place, size in zip(part["places"], part["sizes"], strict=True):
+            vectors[place] = part["array"].slice(start, size)
+            start += size
+
+    def built(recipe: Any, column: str) -> pa.Array:
+        if isinstance(recipe, int):
+            return _checked(vectors[recipe], column)
+        arrays = (built(one, column) for one in recipe["parts"])
+        return _BUILDERS[recipe["build"]](*arrays, **recipe["settings"] or {})
+
+    return pa.Table.from_arrays(list(map(built, recipes, names)), names)
 
 
 def _without_nan(values: pa.Array) -> pa.Array:
