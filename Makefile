@@ -20,9 +20,10 @@ test-beam:
 	$(RUN) tools/with-pypi beam $(PYTEST) tests/python/test_beam.py tests/python/manual -k beam
 
 test-older: FILES = $(addprefix tests/python/spark/test_spark_,smoke.py pruning.py streams.py lean_executors.py)
+test-older: JOINS = tests/python/spark/test_spark_write.py::test_a_broadcast_join_reads_its_large_side_directly
 test-older:
 	$(RUN) tools/with-pypi spark41 $(PYTEST) $(wordlist 1,2,$(FILES))
-	$(RUN) tools/with-pypi spark35 $(PYTEST) $(FILES)
+	$(RUN) tools/with-pypi spark35 $(PYTEST) $(FILES) $(JOINS)
 	$(RUN) tools/with-pypi spark35 $(call testthat,"^spark-(write|read|predict)")
 
 test-no-tensorflow: WITH = $(RUN) tools/with-pypi no-tensorflow

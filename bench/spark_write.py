@@ -24,7 +24,7 @@ def computed(table, name):
 
 
 def joined(table, name):
-    """Look up a column in a small table, after which all rows must come through Spark."""
+    """Look up a column in a small table."""
     small = table.sparkSession.range(10).selectExpr("id AS digit", "id * 2 AS looked_up")
     return table.join(broadcast(small), table[workloads.KEYS[name]] % 10 == small.digit)
 
@@ -57,11 +57,14 @@ def main():
 
     clear = partial(remove, OUT)
     for name in workloads.SPARK_ROWS:
-        table = spark.read.parquet(str(workloads.parquet_folder(CACHE, name, SCALE)))
+        table = spark.read.parquet(folder := str(workloads.parquet_folder(CACHE, name, SCALE)))
         against_connector(f"Parquet to TFRecord, {name}", table, PLAIN_TARGETS[name])
-        opaque, table = joined(table, name), computed(table, name)
+        looked_up, table = joined(table, name), computed(table, name)
         against_connector(f"Computed table, {name}", table, COMPUTED_TARGETS[name])
-        against_connector(f"After a join, {name}", opaque, JOINED_TARGETS[name])
+        against_connector(f"After a join, {name}", looked_up, JOINED_TARGETS[name])
+        # With this option we leave the reading to Spark, as we do for Delta or a shuffle.
+        opaque = joined(spark.read.option("datetimeRebaseMode", "CORRECTED").parquet(folder), name)
+        against_connector(f"All rows through Spark, {name}", opaque, JOINED_TARGETS[name])
         floor = partial(hand_off, opaque)
         compare("The same", "Spark's hand-off alone", partial(ours, opaque), floor, "0.9x", clear)
         if name == "clicks":

@@ -64,6 +64,14 @@ def optimized_plan(table: DataFrame) -> Any:
     return table.select("*")._jdf.queryExecution().optimizedPlan()
 
 
+def analyzed_plan(table: DataFrame) -> Any:
+    return table._jdf.queryExecution().analyzed()
+
+
+def physical_plan(table: DataFrame) -> Any:
+    return table._jdf.queryExecution().sparkPlan()
+
+
 def table_of_plan(spark: SparkSession, plan: Any, java_session: Any = None) -> DataFrame:
     # By its whole name, which takes one call to the JVM and not one for each package.
     name = "classic.Dataset" if release(spark.version) >= (4, 0) else "Dataset"
@@ -77,7 +85,7 @@ def with_settings(table: DataFrame, settings: dict[str, str]) -> DataFrame:
     copy = spark._jsparkSession.cloneSession()
     for name, value in settings.items():
         copy.conf().set(name, value)
-    return table_of_plan(spark, table._jdf.queryExecution().analyzed(), copy)
+    return table_of_plan(spark, analyzed_plan(table), copy)
 
 
 def has_arrow_functions() -> bool:

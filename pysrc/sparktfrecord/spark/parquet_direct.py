@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sparktfrecord.codec.batches import take_rows
+from sparktfrecord.codec.batches import byte_size, take_rows
 from sparktfrecord.errors import TFRecordError
 from sparktfrecord.files.locations import Location
 from sparktfrecord.files.splits import Split
@@ -32,6 +32,7 @@ from sparktfrecord.threads import for_each
 DIRECT_BATCH_BYTES = 8 << 20
 
 _SPLIT_BYTES = 32 << 20
+_MAX_REPEATED_BYTES = 256 << 20
 # Before this, Spark may move dates and times between the Julian and Gregorian calendars.
 _FIRST_SAFE_DAY = datetime.datetime(1900, 1, 2)
 # Below this many plain numbers, a row's file name costs as much to hand over as they would.
@@ -175,7 +176,7 @@ def _ascending(rest: Iterable[pa.RecordBatch]) -> Iterator[tuple[str, np.ndarray
     """Cut batches wherever the file changes or the row numbers go back."""
     for batch in filter(len, rest):
         uris, numbers = batch.column(batch.num_columns - 2), batch.columns[-1].to_numpy()
-        is_new = np.asarray(pc.not_equal(uris[1:], uris[:-1])) | (np.diff(numbers) <= 0)
+        is_new = np.asarray(pc.not_equal(uris[1:], uris[:-1])) | (np.diff(numbers) < 0)
         derived = batch.select(range(batch.num_columns - 2))
         for start, end in itertools.pairwise([0, *(np.flatnonzero(is_new) + 1), len(batch)]):
             yield uris[start].as_py(), numbers[start:end], derived[start:end]
@@ -195,12 +196,13 @@ class _Cursor:
             self._reach(numbers[0])
             count = numbers.searchsorted(self._end)
             wanted, numbers = numbers[:count] - self._start, numbers[count:]
-            is_unbroken = wanted[-1] - wanted[0] == count - 1
-            yield (
-                self._batch.slice(wanted[0], count)
-                if is_unbroken
-                else take_rows(self._batch, wanted)
-            )
+            if (np.diff(wanted) == 1).all():
+                yield self._batch.slice(wanted[0], count)
+                continue
+            # A join repeats a row for each match.
+            if np.bincount(wanted).max() > 1 + _MAX_REPEATED_BYTES // (1 + byte_size(self._batch)):
+                raise NeedsSpark
+            yield take_rows(self._batch, wanted)
 
     def _reach(self, number: int) -> None:
         if number >= self._file.rows:

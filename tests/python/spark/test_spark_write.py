@@ -141,6 +141,50 @@ def test_spark_filters_and_derives_while_other_columns_are_read_directly(
     assert both_paths(session.sql(query).filter(condition))
 
 
+# Each query, and whether the columns of `facts` can be read directly.
+JOINS = {
+    "SELECT * FROM facts JOIN once USING (key)": True,
+    "SELECT * FROM once JOIN facts USING (key)": True,
+    "SELECT * FROM facts LEFT JOIN uneven USING (key)": True,
+    "SELECT * FROM uneven RIGHT JOIN facts USING (key)": True,
+    "SELECT * FROM facts LEFT SEMI JOIN uneven USING (key)": True,
+    "SELECT * FROM facts LEFT ANTI JOIN uneven USING (key)": True,
+    "SELECT * FROM facts JOIN uneven USING (key) LEFT JOIN once USING (key) WHERE id > copy": True,
+    "SELECT * FROM facts JOIN (SELECT key, avg(id) AS m FROM facts GROUP BY 1) USING (key)": True,
+    "SELECT * FROM facts JOIN (SELECT id AS part, text AS far FROM few) USING (part)": True,
+    "SELECT * FROM facts JOIN (SELECT id AS part FROM few WHERE text < '1') USING (part)": True,
+    "SELECT a.text AS pair, b.text, a.pair AS id FROM facts a JOIN few b ON a.key = b.id": True,
+    "SELECT * FROM (SELECT key, -id AS id, text AS a FROM facts) JOIN once USING (key)": True,
+    "SELECT /*+ BROADCAST(b) */ a.text, b.pair FROM facts a JOIN facts b ON a.id = b.id + 1": True,
+    "SELECT /*+ BROADCAST(many) */ * FROM facts JOIN many USING (key) WHERE id < 9": False,
+    "SELECT * FROM once LEFT JOIN facts USING (key)": False,
+    "SELECT * FROM facts FULL JOIN uneven USING (key)": False,
+    "SELECT /*+ MERGE(once) */ * FROM facts JOIN once USING (key)": False,
+    "SELECT /*+ BROADCAST(facts) */ * FROM facts JOIN once USING (key)": False,
+    "SELECT * FROM cached JOIN once USING (key)": False,
+}
+
+
+def test_a_broadcast_join_reads_its_large_side_directly(spark, both_paths, tmp_path):
+    session, ids = spark.newSession(), np.arange(30_000)
+    columns = {"id": ids, "text": ids.astype(str), "pair": list(np.stack([ids, -ids], 1))}
+    facts = pa.table(columns | {"key": pa.array(ids % 7, mask=ids % 11 == 0), "part": ids % 2})
+    pq.write_to_dataset(facts, tmp_path / "facts", ["part"], row_group_size=4000)
+    pq.write_table(facts[:5], tmp_path / "few")
+    pq.write_table(facts[:5000], tmp_path / "cached")
+    for name in ("facts", "few", "cached"):
+        session.read.parquet(str(tmp_path / name)).createOrReplaceTempView(name)
+    session.catalog.cacheTable("cached")
+    session.sql("SELECT id AS key, id * 2 AS twice FROM range(2, 9)").createTempView("once")
+    session.sql("SELECT 1 AS key, id AS copy FROM range(9000)").createTempView("many")
+    # Keys with two matches, none and one follow each other.
+    pairs = "VALUES (0, 1), (0, 2), (2, 3), (9, 4), (NULL, 5) AS pairs(key, copy)"
+    session.sql(f"SELECT * FROM {pairs}").createTempView("uneven")
+    for query, is_direct in JOINS.items():
+        assert both_paths(session.sql(query)) == is_direct, query
+    session.catalog.clearCache()
+
+
 def test_a_large_parquet_file_is_shared_among_tasks(spark, both_paths, tmp_path):
     blobs = [os.urandom(100_000) for _ in range(700)]
     pq.write_table(pa.table({"x": blobs}), tmp_path / "one.parquet", row_group_size=30)
