@@ -3,12 +3,16 @@ RUN := tools/run
 PYTEST := pytest --numprocesses 2 --dist loadfile
 testthat = env NOT_CRAN=true Rscript -e 'testthat::test_local(filter = $(1), load_package = "installed", reporter = "check")'
 
-.PHONY: demo test test-python test-r test-beam test-older test-no-tensorflow test-clusters test-clusters-quick stress stress-quick check site lint docs vignettes bench
+.PHONY: demo test test-all test-python test-r test-beam test-older test-no-tensorflow test-clusters test-clusters-quick stress stress-quick check site lint docs vignettes bench
 
 demo:
 	@mkdir -p .build/demo && cd .build/demo && ../../$(RUN) Rscript ../../demo/iris.R
 
-test: test-python test-r
+test:
+	$(RUN) $(PYTEST) -m "not slow"
+	SKIP_SLOW_TESTS=true $(RUN) $(call testthat,NULL)
+
+test-all: test-python test-r
 
 test-python:
 	$(RUN) $(PYTEST)

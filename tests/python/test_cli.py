@@ -94,6 +94,7 @@ def test_predict_takes_both_of_kubeflows_spellings(flags, tmp_path):
     assert json.loads(run("predict", *arguments, "--inputs", "a", "--json"))["errors"] == 1
 
 
+@pytest.mark.slow
 def test_predict_starts_spark_when_given_a_master(tmp_path):
     (tmp_path / "in").write_text("1\n")
     flags = [

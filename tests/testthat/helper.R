@@ -58,6 +58,10 @@ round_trip <- function(x, ...) {
 # Runs a function in an R process of its own, which must end by itself.
 # `.output` can name a file for all that the process prints.
 in_new_session <- function(func, ..., .output = NULL) {
+  testthat::skip_if(
+    Sys.getenv("SKIP_SLOW_TESTS") == "true",
+    "a new session is slow, so only `make test-all` starts one"
+  )
   # callr loses an error that is a Python object, so pass on its text.
   run <- function(func, args, wait) {
     # Some tests connect before they load the package, and so lack its wait.

@@ -38,6 +38,7 @@ def test_protobuf_reads_what_went_in(seed, tmp_path):
     assert comparable(examples(tmp_path)) == comparable(expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(1000, 1080))
 def test_tensorflow_parses_what_went_in_with_the_derived_spec(seed, tmp_path):
     table, exact, as_sequence = random_write(seed, tmp_path)
@@ -287,6 +288,7 @@ def test_byte_arrays_are_written_as_they_are_and_nothing_is_dropped(tmp_path):
         write_tfrecord({"message": [b"a", None]}, tmp_path / "null", "ByteArray")
 
 
+@pytest.mark.slow
 def test_kernels_are_cached_outside_the_package_and_work_with_no_cache(tmp_path):
     source = """
         import sys, sparktfrecord

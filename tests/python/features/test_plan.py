@@ -163,6 +163,7 @@ def test_truncating_at_the_start_keeps_the_latest(batch_size, batches_of):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(8))
 @pytest.mark.parametrize("pad", ["longest", 2])
 def test_padding_is_tensorflows_even_in_small_parts(seed, pad, batches_of, monkeypatch):

@@ -70,6 +70,7 @@ def rounded(stats):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
 def test_every_kind_of_input_gives_the_same_figures(seed, spark, tmp_path):
     table = MESSY if seed == 0 else Generator(seed, for_spark=True).table()

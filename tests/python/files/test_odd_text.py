@@ -57,6 +57,7 @@ def test_column_names(tmp_path):
         assert {name: one.numpy().tolist() for name, one in batch.items()} == table.to_pydict()
 
 
+@pytest.mark.slow
 def test_column_names_on_spark(spark, tmp_path):
     row = [float(index) for index in range(len(WITH_SLASHES))]
     expected = {name: [value] for name, value in zip(WITH_SLASHES, row, strict=True)}
@@ -106,6 +107,7 @@ def test_paths(spark, tmp_path):
     assert len(list((tmp_path / "results").iterdir())) == len(FOLDERS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [

@@ -94,6 +94,7 @@ def session_of(tmp_path_factory):
         yield session
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("page", "language", "blocks"), EXAMPLES)
 def test_a_page_runs_and_prints_what_it_shows(page, language, blocks, session_of, tmp_path):
     if not shutil.which(PROGRAMS[language][0]):

@@ -228,6 +228,7 @@ def test_results_can_be_examples_in_input_order(tmp_path):
         batch_predict(tmp_path / "in", model, tmp_path / "out", **options | {"key_columns": "x"})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["jax", "torch"])
 def test_models_of_other_backends_are_scored(backend, data, tmp_path):
     if not importlib.util.find_spec(backend):

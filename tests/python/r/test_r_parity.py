@@ -55,6 +55,7 @@ SOURCE = """
 """
 
 
+@pytest.mark.slow
 def test_r_and_python_write_the_same_bytes(tmp_path):
     run_python(SOURCE, tmp_path, timeout=90)
     from_r, from_python = (

@@ -33,6 +33,7 @@ def own_module(tmp_path, monkeypatch):
     return file
 
 
+@pytest.mark.slow
 def test_the_archive_runs_by_itself_in_any_folder(tmp_path, own_module):
     archive, home = tmp_path / "packed.tar.gz", tmp_path / "an executor"
     pack_environment(archive, include="own_module", exclude=["tensorflow", "cv2", "pandas"])

@@ -41,6 +41,7 @@ SOURCE = """
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_installed", [False, True])
 def test_write_read_predict_and_batches_work(is_installed, tmp_path):
     # With no PYTHONPATH, the server's Python lacks this package.

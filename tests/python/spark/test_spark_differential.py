@@ -149,6 +149,7 @@ def refusal_of(action):
         return re.findall(r"sparktfrecord\.errors\.\w+: (.{24})", str(error))[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
 def test_we_give_parquets_rows_or_refuse(seed, spark, tmp_path):
     pick, session = random.Random(seed), spark.newSession()

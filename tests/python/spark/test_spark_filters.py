@@ -72,6 +72,7 @@ def random_condition(draw, depth=2):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", ["n", "x", "s"])
 def test_a_filter_gives_the_rows_that_sparks_where_gives(order, spark, tmp_path):
     """Shards and row groups of a few sorted rows, so that their ranges rule many out."""

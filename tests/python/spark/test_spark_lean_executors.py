@@ -35,6 +35,7 @@ def lean(spark, tmp_path, monkeypatch):
     return spark.newSession()
 
 
+@pytest.mark.slow
 def test_writing_and_reading_need_no_other_library(lean, tmp_path):
     checks = [one for one in tfrecord_sitrep(lean).checks if one.name.startswith("Executor")]
     assert str(tmp_path) in checks[0].found

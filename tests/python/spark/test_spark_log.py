@@ -6,6 +6,7 @@ import pytest
 from oracle import run_python
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(pyspark.__version__ < "4", reason="Python data sources came with Spark 4")
 def test_registering_the_format_is_quiet_and_hides_no_other_warning(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -146,6 +146,7 @@ def test_our_compressed_shards_split_across_tasks(compression, spark, tmp_path):
         read_tfrecord(tmp_path)
 
 
+@pytest.mark.slow
 def test_the_format_takes_a_filter_and_one_query_does_not_prune_the_next(spark, tmp_path):
     if release(spark.version) < (4, 0):
         pytest.skip("Python data sources came with Spark 4")

@@ -129,6 +129,7 @@ def on_spark(spark, table, file):
     return spark.read.schema(schema).parquet(str(file))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(int(os.environ.get("PLAN_SEEDS", "18"))))
 def test_training_and_scoring_make_the_same_tensors(seed, spark, tmp_path):
     table, options = random_case(seed)

@@ -20,6 +20,7 @@ from sparktfrecord import (
 from sparktfrecord.spark.versions import release
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Nothing was written")
 @pytest.mark.parametrize("way", ["function", "format"])
 def test_a_replayed_batch_is_written_once(way, spark, tmp_path):
@@ -65,6 +66,7 @@ def test_a_stream_is_refused_before_it_starts(spark, tmp_path):
     assert not spark.streams.active
 
 
+@pytest.mark.slow
 def test_a_pipeline_scores_and_carries_its_model(spark, tmp_path):
     table = spark.range(8).selectExpr("id AS a", "id * 2.5D AS b", "string(id % 2) AS y")
     assembler = VectorAssembler(inputCols=["a", "b"], outputCol="x")

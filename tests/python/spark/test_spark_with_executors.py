@@ -28,6 +28,7 @@ def own_disks(cluster, tmp_path, monkeypatch):
     return f"/proc/self/cwd/{name}", [Path(folder, name) for folder in folders]
 
 
+@pytest.mark.slow
 def test_the_core_reaches_the_executors(cluster, tmp_path):
     spark_write_tfrecord(cluster.range(100), tmp_path)
     assert spark_read_tfrecord(cluster, tmp_path).count() == 100
@@ -37,11 +38,13 @@ def test_the_core_reaches_the_executors(cluster, tmp_path):
     assert ".zip" in origin
 
 
+@pytest.mark.slow
 def test_disks_that_the_driver_cannot_see_fail_a_distributed_write(cluster, own_disks):
     with pytest.raises(PathError, match="task cannot see the folder"):
         spark_write_tfrecord(cluster.range(100), own_disks[0])
 
 
+@pytest.mark.slow
 def test_with_local_writes_each_host_keeps_its_own_shards(cluster, own_disks):
     path, disks = own_disks
 
@@ -59,6 +62,7 @@ def test_with_local_writes_each_host_keeps_its_own_shards(cluster, own_disks):
     assert {file.suffix for disk in disks for file in disk.iterdir()} == {"", ".json", ".tfrecord"}
 
 
+@pytest.mark.slow
 def test_a_new_executor_compiles_nothing(spark_on, tmp_path):
     from sparktfrecord.codec.kernels.cache import cache_folder
 

@@ -103,6 +103,7 @@ def test_a_mismatch_lists_both_sides_before_any_job(columns, inputs, message, sp
         spark_tf_predict(spark.sql(f"SELECT {columns}"), model, inputs)
 
 
+@pytest.mark.slow
 def test_values_are_never_changed_or_misplaced_to_fit(spark, tmp_path):
     narrow = saved(tmp_path / "narrow", lambda x: {"y": x}, x=([None, 2], tf.int32))
     for value, message in [
@@ -122,6 +123,7 @@ def test_values_are_never_changed_or_misplaced_to_fit(spark, tmp_path):
         spark_tf_predict(spark.sql("SELECT 1 AS x, 1 AS Y"), summed)
 
 
+@pytest.mark.slow
 def test_a_live_model_is_sent_again_when_its_weights_change(spark):
     model = keras.Sequential(
         [keras.Input([1]), keras.layers.Lambda(lambda x: x + 1), keras.layers.Dense(1)]
@@ -218,6 +220,7 @@ def test_the_batch_job_runs_on_executors(cluster, tmp_path):
         )
 
 
+@pytest.mark.slow
 def test_a_task_sees_only_the_gpus_that_spark_gave_it(spark_on, tmp_path):
     script = tmp_path / "gpus.sh"
     script.write_text("""#!/bin/sh\necho '{"name": "gpu", "addresses": ["6", "7"]}'\n""")
@@ -251,6 +254,7 @@ def test_a_task_sees_only_the_gpus_that_spark_gave_it(spark_on, tmp_path):
             ).collect()
 
 
+@pytest.mark.slow
 def test_a_changed_model_leaves_no_copies_but_those_in_use(spark):
     model = keras.Sequential([keras.Input([1], name="x"), keras.layers.Dense(1)])
 

@@ -59,6 +59,7 @@ def both_paths(tmp_path, monkeypatch):
     return compare
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(16))
 def test_a_random_table_gives_the_same_records_on_every_path(seed, spark, both_paths, tmp_path):
     table, exact = Generator(seed, for_spark=True).table(), seed % 2 == 0
@@ -124,6 +125,7 @@ def test_old_calendars_are_left_to_spark(stored_as, year, is_direct, spark, both
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "condition", ["true", "id % 10 != 0", "id % 9973 = 1", "id > 150000", "id < 0", "rand(1) < 0.5"]
 )
@@ -165,6 +167,7 @@ JOINS = {
 }
 
 
+@pytest.mark.slow
 def test_a_broadcast_join_reads_its_large_side_directly(spark, both_paths, tmp_path):
     session, ids = spark.newSession(), np.arange(30_000)
     columns = {"id": ids, "text": ids.astype(str), "pair": list(np.stack([ids, -ids], 1))}

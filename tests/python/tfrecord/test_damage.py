@@ -131,6 +131,7 @@ def test_an_entry_whose_replaced_key_is_not_text_is_refused(tmp_path):
         read_tfrecord(write_records(tmp_path / "data", [record % b"\xff"]))
 
 
+@pytest.mark.slow
 def test_mutated_records_agree_with_protobuf_or_are_refused():
     result = run_python("import fuzz; print(*fuzz.run(seed=0, rounds=6000))", NUMBA_BOUNDSCHECK="1")
     agreed, refused = map(int, result.stdout.split())

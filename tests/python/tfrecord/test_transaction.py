@@ -36,6 +36,7 @@ def failure_of(function, *arguments, **options):
         return error
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["folder", "one.tfrecord"])
 def test_of_two_writes_that_create_one_path_one_fails(name, folder):
     both_staged = threading.Barrier(2, timeout=30)

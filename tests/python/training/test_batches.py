@@ -45,6 +45,7 @@ def rows_of(dataset, name="x"):
     return [row for batch in dataset for row in listed(batch[name])]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(40))
 def test_random_tables_give_the_values_that_went_in(seed, batches_of, request):
     generator = Generator(seed)
@@ -358,6 +359,7 @@ def test_an_abandoned_epoch_leaves_no_threads(batches_of):
         time.sleep(0.05)
 
 
+@pytest.mark.slow
 def test_python_exits_cleanly_in_the_middle_of_an_epoch(tmp_path):
     write_tfrecord({"x": np.arange(3_000_000)}, tmp_path)
     source = """

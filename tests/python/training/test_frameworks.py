@@ -77,6 +77,7 @@ def test_a_state_dict_resumes_after_the_last_batch_taken(make):
         make(16, **options).load_state_dict(state)
 
 
+@pytest.mark.slow
 @needs("torch")
 @pytest.mark.parametrize(
     "options",
@@ -117,6 +118,7 @@ def test_a_data_loader_gives_the_same_epochs_with_any_workers(options, make, tmp
     assert run_together(source, 1, tmp_path) == [expected]
 
 
+@pytest.mark.slow
 @needs("torch")
 def test_two_ranks_of_ddp_see_every_row_once(make, tmp_path):
     source = """
@@ -147,6 +149,7 @@ def test_two_ranks_of_ddp_see_every_row_once(make, tmp_path):
     assert ranks[0][0] != ranks[0][1]
 
 
+@pytest.mark.slow
 @needs("tensorflow")
 def test_two_workers_of_tensorflows_strategy_see_every_row_once(make, tmp_path):
     source = """
@@ -177,6 +180,7 @@ def test_two_workers_of_tensorflows_strategy_see_every_row_once(make, tmp_path):
     assert workers[0][0] != workers[0][1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("backend", "output"),
     [

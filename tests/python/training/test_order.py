@@ -27,6 +27,7 @@ def output(request):
     return request.param
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(int(os.environ.get("ORDER_SEEDS", "2"))))
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_row_comes_once_and_steps_survive_resuming_and_resharding(
@@ -240,6 +241,7 @@ def test_sample_files_are_cached_until_one_changes(tmp_path):
     assert read() == [[[9], [0]], [[2], [3]]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shuffle", [False, True])
 @pytest.mark.parametrize("kind", ["plain", "gzip", "foreign gzip"])
 def test_blocks_are_bounded_by_decoded_bytes(kind, shuffle, tmp_path):
