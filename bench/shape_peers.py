@@ -20,7 +20,7 @@ import tensorflow as tf  # isort: skip (after pyarrow)
 
 class Peers:
     def __init__(self, shape, out):
-        self.shape, self.out, self.coders = shape, out, tfx_bsl_coders()
+        self.shape, self.out = shape, out
         self.files = sorted(map(str, shape.records.rglob("part-*")))
         self.parquet_files = sorted((shape.folder / "parquet").iterdir())
         self.schema = pq.read_schema(self.parquet_files[0])
@@ -34,9 +34,9 @@ class Peers:
     def decoded(self, files=None):
         """As TFX reads: TensorFlow's reader, then tfx-bsl's decoder."""
         if self.is_sequence:
-            decoder = self.coders.SequenceExamplesToRecordBatchDecoder("steps")
+            decoder = tfx_bsl_coders().SequenceExamplesToRecordBatchDecoder("steps")
         else:
-            decoder = self.coders.ExamplesToRecordBatchDecoder()
+            decoder = tfx_bsl_coders().ExamplesToRecordBatchDecoder()
         batches = self.raw(files).batch(self.batch_rows).prefetch(2).as_numpy_iterator()
         return [decoder.DecodeBatch(batch.tolist()) for batch in batches]
 
@@ -48,7 +48,7 @@ class Peers:
         if self.is_sequence:
             return None
         parts = [self.decoded([file]) for file in self.files]
-        encoder = self.coders.RecordBatchToExamplesEncoder()
+        encoder = tfx_bsl_coders().RecordBatchToExamplesEncoder()
 
         def job():
             for index, batches in enumerate(parts):

@@ -64,22 +64,16 @@ class Graph:
             arrays = iter(tf.numpy_function(lambda key: waiting.pop(int(key)), [ticket], dtypes))
             mark, count, size = (tf.reshape(next(arrays), []) for _ in range(3))
             leading = [size] if self._is_one_batch else [count, size]
-            parts = {
-                position: part
-                for members in self._bundles.members
-                for position, part in zip(
-                    members, self._whole_block(members, arrays, leading), strict=True
-                )
-            }
-            return mark, count, size, tuple(parts[position] for position in range(len(parts)))
+            bundles = (self._whole_block(one, arrays, leading) for one in self._bundles.members)
+            return mark, count, size, tuple(bundles)
 
         @as_written
-        def take(mark: tf.Tensor, *block: Any) -> Any:
+        def take(mark: tf.Tensor, count: tf.Tensor, size: tf.Tensor, bundles: Any) -> Any:
             def tell() -> Any:
                 return tf.numpy_function(lambda own: bool(on_taking(int(own))), [mark], tf.bool)
 
             tf.cond(mark > 0, tell, lambda: False)
-            return self._batches(*block)
+            return self._batches(count, size, self._unbundled(bundles))
 
         dataset = tf.data.Dataset.from_generator(
             tickets, output_signature=tf.TensorSpec([], tf.int64)
@@ -94,6 +88,13 @@ class Graph:
     def _dtypes(self, tensor: Spec) -> list[tf.DType]:
         values = [tf.uint8, tf.int64] if tensor.has_bytes else [numpy_type(tensor.type)]
         return values + [tf.int64] * (tensor.ragged_rank + (tensor.sparse_size is not None))
+
+    def _unbundled(self, bundles: Sequence[Any]) -> list[Any]:
+        """This comes last, since each tensor that passes between steps takes a while to trace."""
+        parts: dict[int, Any] = {}
+        for members, bundle in zip(self._bundles.members, bundles, strict=True):
+            parts.update(zip(members, tf.unstack(bundle) if members[1:] else [bundle], strict=True))
+        return [parts[position] for position in range(len(parts))]
 
     def _batches(self, count: tf.Tensor, size: tf.Tensor, parts: Sequence[Any]) -> Any:
         dense = [part for part in parts if not isinstance(part, _Variable)]
@@ -118,18 +119,16 @@ class Graph:
 
     def _whole_block(
         self, members: list[int], arrays: Iterator[tf.Tensor], leading: list[Any]
-    ) -> list[Any]:
+    ) -> Any:
         tensor, values = self._tensors[members[0]], next(arrays)
         if tensor.has_bytes:
             values = _strings(values, tf.reshape(next(arrays), [-1]))
         if not tensor.ragged_rank:
             shape = [*leading[:-1], self._static_batch_size or leading[-1], *tensor.inner_shape]
-            if len(members) == 1:
-                return [tf.reshape(values, shape)]
-            return list(tf.unstack(tf.reshape(values, [len(members), *shape])))
+            return tf.reshape(values, [len(members), *shape] if members[1:] else shape)
         splits = tuple(tf.reshape(next(arrays), [-1]) for _ in range(tensor.ragged_rank))
         indices = None if tensor.sparse_size is None else tf.reshape(next(arrays), [-1])
-        return [_Variable(tf.reshape(values, [-1, *tensor.inner_shape]), splits, indices)]
+        return _Variable(tf.reshape(values, [-1, *tensor.inner_shape]), splits, indices)
 
     def _finished(self, tensor: Spec, part: _Variable) -> Any:
         rows = self._static_batch_size
