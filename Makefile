@@ -9,13 +9,12 @@ demo:
 	@mkdir -p .build/demo && cd .build/demo && ../../$(RUN) Rscript ../../demo/iris.R
 
 test:
-	$(RUN) $(PYTEST) -m "not slow"
-	SKIP_SLOW_TESTS=true $(RUN) $(call testthat,NULL)
+	$(MAKE) --no-print-directory --jobs 2 test-all CASES='-m "not slow"' SKIP_SLOW_TESTS=true
 
 test-all: test-python test-r
 
 test-python:
-	$(RUN) $(PYTEST)
+	$(RUN) $(PYTEST) $(CASES)
 
 test-r:
 	$(RUN) $(call testthat,NULL)
