@@ -93,14 +93,15 @@ def table(names: list[str], recipes: list[Any], parts: list[dict[str, Any]]) -> 
         for place, size in zip(part["places"], part["sizes"], strict=True):
             vectors[place] = part["array"].slice(start, size)
             start += size
+    columns = [_built(recipe, name, vectors) for recipe, name in zip(recipes, names, strict=True)]
+    return pa.Table.from_arrays(columns, names)
 
-    def built(recipe: Any, column: str) -> pa.Array:
-        if isinstance(recipe, int):
-            return _checked(vectors[recipe], column)
-        arrays = (built(one, column) for one in recipe["parts"])
-        return _BUILDERS[recipe["build"]](*arrays, **recipe["settings"] or {})
 
-    return pa.Table.from_arrays(list(map(built, recipes, names)), names)
+def _built(recipe: Any, column: str, vectors: dict[int, pa.Array]) -> pa.Array:
+    if isinstance(recipe, int):
+        return _checked(vectors[recipe], column)
+    arrays = (_built(one, column, vectors) for one in recipe["parts"])
+    return _BUILDERS[recipe["build"]](*arrays, **recipe["settings"] or {})
 
 
 def _without_nan(values: pa.Array) -> pa.Array:
